@@ -1,0 +1,1 @@
+"""The kernel lab: Debian's kernels, booted under QEMU. See docs/testing.md."""

@@ -1,0 +1,77 @@
+"""The emulated hardware that a test can ask for, and QEMU's words for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+CPUS = 2
+DISK_BYTES = 1 << 30
+SLOW_READS_PER_S = 100
+
+# The x86-64-v2 baseline. Richer models are slower to emulate, and this one leaves KPTI off.
+DEFAULT_CPU = {"amd64": "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp", "arm64": "cortex-a72"}
+QEMU = {
+    "amd64": ["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off"],
+    "arm64": ["qemu-system-aarch64", "-machine", "virt"],
+}
+# On a busy host the kernel would distrust its emulated timers, and panic or pick a slow clock.
+BOOT_FLAGS = {"amd64": "console=ttyS0 no_timer_check tsc=reliable", "arm64": "console=ttyAMA0"}
+LAB_FLAG = "mitrace.lab=1"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The arguments of the `guest` marker. Tests with equal machines share a boot."""
+
+    memory_mb: int = 1024
+    cpu: str | None = None
+    append: str = ""
+    numa_nodes: int = 1
+    scratch_disk: bool = False
+    slow_disk: bool = False
+    headers: bool = False
+
+    def __post_init__(self) -> None:
+        if self.numa_nodes not in (1, CPUS):
+            raise ValueError(f"numa_nodes must be 1 or {CPUS}, as each node has a CPU")
+
+    def __str__(self) -> str:
+        chosen = (
+            field.name for field in fields(self) if getattr(self, field.name) != field.default
+        )
+        return " ".join(f"{name}={getattr(self, name)}" for name in chosen) or "default machine"
+
+    def qemu_command(self, arch: str, scratch: Path) -> list[str]:
+        """How to start this machine. Its disks are created, empty, in `scratch`."""
+        flags = f"{BOOT_FLAGS[arch]} quiet panic=-1 cryptomgr.notests {LAB_FLAG} {self.append}"
+        command = [
+            *QEMU[arch],
+            *("-accel", "tcg,tb-size=256", "-nic", "none", "-nodefaults", "-no-reboot"),
+            *("-display", "none", "-cpu", self.cpu or DEFAULT_CPU[arch], "-smp", str(CPUS)),
+            *("-m", str(self.memory_mb), "-append", flags),
+        ]
+        if self.numa_nodes > 1:
+            node_mb = self.memory_mb // self.numa_nodes
+            for node in range(self.numa_nodes):
+                command += ["-object", f"memory-backend-ram,id=ram{node},size={node_mb}M"]
+                command += ["-numa", f"node,nodeid={node},cpus={node},memdev=ram{node}"]
+        if self.scratch_disk:
+            command += _disk(scratch / "scratch")
+        if self.slow_disk:
+            # Writes stay fast, so that a test can fill the disk quickly.
+            command += _disk(scratch / "slow", f",throttling.iops-read={SLOW_READS_PER_S}")
+        return command
+
+
+def in_guest() -> bool:
+    return LAB_FLAG in Path("/proc/cmdline").read_text().split()
+
+
+def _disk(image: Path, options: str = "") -> list[str]:
+    with image.open("wb") as file:
+        file.truncate(DISK_BYTES)
+    return [
+        *("-drive", f"if=none,id={image.name},file={image},format=raw,cache=unsafe{options}"),
+        *("-device", f"virtio-blk-pci,drive={image.name},serial={image.name}"),
+    ]
