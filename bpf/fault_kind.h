@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * What kind of fault was that? Tracepoints could tell, but they would slow the faults of every
+ * process on the host, and arm64 has none for copy-on-write. So this looks at the result instead.
+ */
+#pragma once
+
+#include "memory.h"
+
+/* A nanosecond's cause is the first of these that applies. Python's CAUSES has the same order. */
+enum cause {
+    CAUSE_PREEMPTED,
+    CAUSE_COMPACTION,
+    CAUSE_CGROUP_RECLAIM,
+    CAUSE_RECLAIM,
+    CAUSE_LOCK,
+    CAUSE_IO,
+    CAUSE_SLEEP,
+    WAIT_CAUSES,
+    CAUSE_HUGE_PAGE = WAIT_CAUSES,
+    CAUSE_NUMA,
+    CAUSE_COW,
+    CAUSE_FILE,
+    CAUSE_ANON,
+    CAUSE_UNKNOWN,
+};
+
+/* A huge page has at least 512 small ones, and batching can hide some of them. */
+#define HUGE_PAGE_MIN_PAGES 384
+/* No machine clears 2 MB sooner, so growth during a shorter fault is another thread's. */
+#define HUGE_PAGE_MIN_NS 5000
+#define MAPPING_FRESH_NS 1000000
+/* Asking about an unmapped page costs an exception, so we ask only this often without a reason. */
+#define ASK_EVERY 64
+
+const volatile bool numa_balancing;
+
+enum before {
+    NOT_ASKED,
+    WAS_MAPPED,
+    WAS_UNMAPPED,
+};
+
+/* What we noted as the fault began, and what the thread's earlier faults taught us. */
+struct clues {
+    struct mapping mapping;
+    u64 mapping_expires_ns;
+    u32 anon_pages;
+    u16 numa_faults;
+    u8 before;
+    u8 ask_in;
+};
+
+static __always_inline u16 numa_faults(struct task_struct *task)
+{
+    if (!numa_balancing || !bpf_core_field_exists(task->numa_faults_locality))
+        return 0;
+    return BPF_CORE_READ(task, numa_faults_locality[0]) +
+           BPF_CORE_READ(task, numa_faults_locality[1]);
+}
+
+static __always_inline void gather_clues(struct clues *clues, struct task_struct *task, u64 address)
+{
+    clues->anon_pages = anon_pages(task);
+    clues->numa_faults = numa_faults(task);
+    if (clues->ask_in) {
+        clues->ask_in--;
+        clues->before = NOT_ASKED;
+    } else {
+        clues->ask_in = ASK_EVERY;
+        clues->before = page_is_mapped(address) ? WAS_MAPPED : WAS_UNMAPPED;
+    }
+}
+
+static __always_inline void refresh_mapping(struct clues *clues, u64 address, u64 now_ns,
+                                            bool from_vmacache)
+{
+    struct mapping found = {};
+
+    if (covers(&clues->mapping, address) && now_ns < clues->mapping_expires_ns)
+        return;
+    if (find_mapping(address, from_vmacache, &found)) {
+        clues->mapping = found;
+        clues->mapping_expires_ns = now_ns + MAPPING_FRESH_NS;
+    } else if (!covers(&clues->mapping, address)) {
+        clues->mapping = (struct mapping){};
+    }
+}
+
+static __always_inline enum cause file_fault_kind(struct clues *clues, bool major)
+{
+    if ((clues->mapping.flags & (VM_WRITE | VM_SHARED)) != VM_WRITE || major)
+        return CAUSE_FILE;
+    if (clues->mapping.written)
+        return CAUSE_COW;
+    clues->mapping_expires_ns = 0; /* the next fault may be its first write */
+    return CAUSE_FILE;
+}
+
+/*
+ * The faulting write has not run again yet, so a new page holds zeros and a copied one holds
+ * data. That misjudges copies of zeros and pages back from swap, so on seeing data, or a page that
+ * was mapped, we ask outright at the next fault. That is cheap just when the answer is yes.
+ */
+static __always_inline enum cause anon_fault_kind(struct clues *clues, u64 address, bool major,
+                                                  bool waited)
+{
+    if (clues->before != WAS_MAPPED && !holds_data(address))
+        return CAUSE_ANON;
+
+    clues->ask_in = 0;
+    if (clues->before == WAS_MAPPED)
+        return CAUSE_COW;
+    if (major) /* without a wait, this is swap that works on the CPU, such as zram */
+        return waited ? CAUSE_ANON : CAUSE_IO;
+    if (!clues->mapping.end)
+        return CAUSE_UNKNOWN;
+    return clues->before == NOT_ASKED ? CAUSE_COW : CAUSE_ANON;
+}
+
+static __always_inline enum cause fault_kind(struct clues *clues, u64 address, u64 work_ns,
+                                             bool major, bool waited)
+{
+    struct task_struct *task = current_task();
+
+    if (clues->mapping.flags & VM_HUGETLB)
+        return CAUSE_HUGE_PAGE;
+    if (numa_faults(task) != clues->numa_faults)
+        return CAUSE_NUMA;
+    if (clues->mapping.file)
+        return file_fault_kind(clues, major);
+    if (work_ns >= HUGE_PAGE_MIN_NS &&
+        (s32)(anon_pages(task) - clues->anon_pages) >= HUGE_PAGE_MIN_PAGES)
+        return CAUSE_HUGE_PAGE;
+    return anon_fault_kind(clues, address, major, waited);
+}

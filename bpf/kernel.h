@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The kernel types that every probe needs, and accessors where kernels differ. Only the fields
+ * in use are listed: libbpf finds their real offsets in the running kernel's BTF.
+ */
+#pragma once
+
+#include "uapi.h"
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_tracing.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct {
+    s64 counter;
+} atomic64_t;
+
+#ifdef __TARGET_ARCH_x86
+struct pt_regs {
+    unsigned long bp, dx, orig_ax, ip, cs, sp;
+};
+#else
+struct pt_regs {
+    u64 regs[31], sp, pc, pstate;
+    s32 syscallno;
+};
+#endif
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct rw_semaphore {
+    atomic64_t count;
+};
+
+struct mm_struct {
+    struct rw_semaphore mmap_lock;
+    struct task_struct *owner;
+    unsigned long exec_vm, start_brk, brk, start_stack;
+};
+
+struct kernfs_node {
+    u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct signal_struct {
+    atomic_t live;
+};
+
+struct sched_entity {
+    u64 sum_exec_runtime;
+};
+
+struct sched_info {
+    u64 run_delay;
+};
+
+struct thread_info {
+    unsigned long flags;
+    u32 status;
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state;
+    void *stack;
+    unsigned int flags;
+    struct sched_entity se;
+    struct sched_info sched_info;
+    struct mm_struct *mm;
+    unsigned in_iowait : 1;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    unsigned long nvcsw, nivcsw, min_flt, maj_flt;
+    u64 start_boottime;
+    char comm[16];
+    struct signal_struct *signal;
+    struct css_set *cgroups;
+    unsigned long numa_faults_locality[3];
+};
+
+/* Before 5.14's "sched: Change task_struct::state". */
+struct task_struct___with_state {
+    long state;
+};
+
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+enum bpf_func_id {
+    BPF_FUNC_task_pt_regs = 175,
+};
+
+#define TASK_INTERRUPTIBLE 0x1
+#define PF_EXITING 0x4
+#define PF_KTHREAD 0x200000
+
+static __always_inline struct task_struct *current_task(void)
+{
+    return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline u32 task_state(struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->__state))
+        return BPF_CORE_READ(task, __state);
+    return BPF_CORE_READ((struct task_struct___with_state *)task, state);
+}
+
+/* At sched_switch: is `prev` leaving the CPU to wait for something other than a CPU? */
+static __always_inline bool going_to_sleep(bool preempt, struct task_struct *prev)
+{
+    return !preempt && task_state(prev) != 0;
+}
+
+/* All the time that the task has been runnable without a CPU. */
+static __always_inline u64 run_delay_ns(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info.run_delay)
+               ? BPF_CORE_READ(task, sched_info.run_delay)
+               : 0;
+}
+
+/*
+ * At sched_switch: is this sleeper queued for its address-space lock? The mmap_lock tracepoints
+ * would say so too, but 5.10 lacks them and they slow every fault on the host.
+ */
+static __always_inline bool waits_for_mmap_lock(struct task_struct *task)
+{
+    const s64 RWSEM_FLAG_WAITERS = 1 << 1;
+
+    if (task_state(task) & TASK_INTERRUPTIBLE || BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
+        return false;
+    return BPF_CORE_READ(task, mm, mmap_lock.count.counter) & RWSEM_FLAG_WAITERS;
+}
+
+/* The registers that the current task saved on entering the kernel. */
+static __always_inline struct pt_regs *user_regs(struct task_struct *task)
+{
+    const u64 THREAD_SIZE = 16384;
+
+    if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+        return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    /* Before 5.15 there is no helper, and they lie at the very top of the kernel stack. */
+    return BPF_CORE_READ(task, stack) + THREAD_SIZE - bpf_core_type_size(struct pt_regs);
+}
+
+struct user_frame {
+    u64 ip, sp, fp, lr;
+};
+
+static __always_inline void read_user_frame(struct task_struct *task, struct user_frame *frame)
+{
+    struct pt_regs *regs = user_regs(task);
+
+    frame->sp = BPF_CORE_READ(regs, sp);
+#ifdef __TARGET_ARCH_x86
+    frame->ip = BPF_CORE_READ(regs, ip);
+    frame->fp = BPF_CORE_READ(regs, bp);
+    frame->lr = 0;
+#else
+    frame->ip = BPF_CORE_READ(regs, pc);
+    frame->fp = BPF_CORE_READ(regs, regs[29]);
+    frame->lr = BPF_CORE_READ(regs, regs[30]);
+#endif
+}

@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Decides which threads are traced, follows them through fork, exec and exit, and reads the
+ * kernel's own counters for them. Every trace loads this object first.
+ */
+#include "cells.h"
+#include "stacks.h"
+
+#define NS_PER_TICK 10000000
+#define MAX_PID_LEVELS 8
+#define MAX_CGROUP_DEPTH 12
+/* The time that the process existed, not summed over its threads. */
+#define SERIES_LIFETIME USAGE_KINDS
+
+const volatile u32 pid_namespace;
+const volatile u32 own_pid;
+const volatile bool follow_children;
+const volatile bool match_all;
+const volatile bool match_cgroup;
+const volatile u64 match_comm_head, match_comm_tail;
+
+union comm {
+    char text[16];
+    u64 words[2];
+};
+
+/* The traced processes by PID. User space adds those that ran before it attached. */
+MAP(processes, HASH, u32, struct process_id, 8192);
+/* The name of each process that lived in this interval. */
+MAP(names, HASH, struct process_id, union comm, 16384);
+
+static const struct thread blank_thread;
+
+/*
+ * The task's id as `ps` shows it beside mitrace; 0 if it is outside that PID namespace.
+ * Functions that are global, like this one, are verified once and not once for each call.
+ */
+__noinline int visible_id(u64 task)
+{
+    struct pid *pid = BPF_CORE_READ((struct task_struct *)task, thread_pid);
+    u32 deepest = BPF_CORE_READ(pid, level);
+    void *numbers = (void *)pid + bpf_core_field_offset(struct pid, numbers);
+
+    for (u32 level = 0; level <= deepest && level < MAX_PID_LEVELS; level++) {
+        struct upid *upid = numbers + level * bpf_core_type_size(struct upid);
+        if (BPF_CORE_READ(upid, ns, ns.inum) == pid_namespace)
+            return BPF_CORE_READ(upid, nr);
+    }
+    return 0;
+}
+
+static __always_inline u32 visible_pid(struct task_struct *task)
+{
+    return visible_id((u64)BPF_CORE_READ(task, group_leader));
+}
+
+static __always_inline void read_process_name(struct task_struct *task, union comm *name)
+{
+    struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+
+    bpf_core_read_str(name->text, sizeof(name->text), &leader->comm);
+}
+
+static __always_inline bool is_wanted_name(const union comm *name)
+{
+    return match_comm_head && name->words[0] == match_comm_head &&
+           name->words[1] == match_comm_tail;
+}
+
+static __always_inline bool in_wanted_cgroup(struct task_struct *task)
+{
+    struct control *now = bpf_map_lookup_elem(&control, &(u32){0});
+    if (!match_cgroup || !now || !now->cgroup_id)
+        return false;
+
+    struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+    for (int depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
+        if (BPF_CORE_READ(cgroup, kn, id) == now->cgroup_id)
+            return true;
+        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    }
+    return false;
+}
+
+/* Does the task fit --all, --comm or --cgroup? */
+static __noinline bool matches(struct task_struct *task)
+{
+    union comm name = {};
+
+    if (match_comm_head)
+        read_process_name(task, &name);
+    return match_all || is_wanted_name(&name) || in_wanted_cgroup(task);
+}
+
+static __noinline void add_process(struct task_struct *task, u32 pid)
+{
+    struct process_id id = {pid, BPF_CORE_READ(task, group_leader, start_boottime) / NS_PER_TICK};
+
+    if (!pid || pid == own_pid || BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING))
+        return;
+    if (!bpf_map_lookup_elem(&processes, &pid) &&
+        bpf_map_update_elem(&processes, &pid, &id, BPF_ANY))
+        count_loss(LOST_THREADS);
+}
+
+static __always_inline void read_usage(struct task_struct *task, u64 usage[USAGE_KINDS])
+{
+    usage[USAGE_WALL_NS] = bpf_ktime_get_ns();
+    usage[USAGE_CPU_NS] = BPF_CORE_READ(task, se.sum_exec_runtime);
+    usage[USAGE_WAITING_NS] = run_delay_ns(task);
+    usage[USAGE_FAULTS] = BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
+    usage[USAGE_SWITCHES] = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
+}
+
+/* Starts tracing the thread, if its process is traced and it is not. */
+static __noinline void add_thread(struct task_struct *task, u32 pid)
+{
+    struct process_id *process = bpf_map_lookup_elem(&processes, &pid);
+    if (!process || traced_thread(task))
+        return;
+
+    bpf_map_update_elem(&threads, &task, &blank_thread, BPF_NOEXIST);
+    struct thread *thread = traced_thread(task);
+    if (!thread) {
+        count_loss(LOST_THREADS);
+        return;
+    }
+    thread->process = *process;
+    thread->tid = visible_id((u64)task);
+    read_usage(task, thread->usage);
+
+    /* On another CPU the task may have run its exit hook since we chose it. */
+    if (BPF_CORE_READ(task, flags) & PF_EXITING)
+        bpf_map_delete_elem(&threads, &task);
+}
+
+/* Counts what the thread has used since the last call. */
+static __noinline void account(struct task_struct *task, struct thread *thread)
+{
+    struct process_id process = thread->process;
+    u64 usage[USAGE_KINDS];
+    union comm name = {};
+
+    read_process_name(task, &name);
+    bpf_map_update_elem(&names, &process, &name, BPF_ANY);
+    read_usage(task, usage);
+
+#pragma unroll
+    for (int kind = 0; kind < USAGE_KINDS; kind++) {
+        s64 used = usage[kind] - thread->usage[kind];
+        if (used <= 0)
+            continue;
+        thread->usage[kind] = usage[kind];
+        add_amount(process, PROBE_TASKS, kind, used);
+        if (kind == USAGE_WALL_NS && thread->tid == process.pid)
+            add_amount(process, PROBE_TASKS, SERIES_LIFETIME, used);
+    }
+}
+
+/* User space runs this over every task when it attaches, and at the end of each interval. */
+SEC("iter/task")
+int survey(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    if (!task || BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING))
+        return 0;
+
+    struct thread *thread = traced_thread(task);
+    if (thread) {
+        account(task, thread);
+        return 0;
+    }
+
+    u32 pid = visible_pid(task);
+    if (matches(task))
+        add_process(task, pid);
+    add_thread(task, pid);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+    u32 parent_pid = visible_pid(parent), pid = visible_pid(child);
+
+    if (pid == parent_pid) {
+        add_thread(child, pid);
+        return 0;
+    }
+
+    /* Whatever had this PID before is gone, and its successor may be a stranger. */
+    bpf_map_delete_elem(&processes, &pid);
+
+    struct control *now = bpf_map_lookup_elem(&control, &(u32){0});
+    if (now && now->launcher_pid && now->launcher_pid == parent_pid) {
+        add_process(child, pid);
+        return 0;
+    }
+
+    struct process_id *traced_parent = bpf_map_lookup_elem(&processes, &parent_pid);
+    if (!(traced_parent && follow_children) && !matches(child))
+        return 0;
+    add_process(child, pid);
+    add_thread(child, pid);
+
+    struct thread *thread = traced_thread(child);
+    if (traced_parent && thread)
+        notify_fork(*traced_parent, thread->process);
+    return 0;
+}
+
+static __always_inline void drop_thread(struct task_struct *task, bool last_of_process)
+{
+    struct thread *thread = traced_thread(task);
+
+    if (thread) {
+        account(task, thread);
+        if (last_of_process)
+            notify_exit(thread->process);
+        bpf_map_delete_elem(&threads, &task);
+    }
+    if (last_of_process)
+        bpf_map_delete_elem(&processes, &(u32){visible_pid(task)});
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+    u32 pid = visible_pid(task);
+
+    if (matches(task))
+        add_process(task, pid);
+    else if (match_comm_head)
+        drop_thread(task, true);
+    add_thread(task, pid);
+
+    struct thread *thread = traced_thread(task);
+    if (thread) {
+        thread->tid = pid;
+        notify_exec(thread->process);
+    }
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    drop_thread(task, BPF_CORE_READ(task, signal, live.counter) == 0);
+    return 0;
+}
+
+/* Loaded for --comm only. This fires just before the name changes. */
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *new_name)
+{
+    union comm name = {};
+
+    bpf_probe_read_kernel_str(name.text, sizeof(name.text), new_name);
+    if (is_wanted_name(&name) && task == BPF_CORE_READ(task, group_leader)) {
+        u32 pid = visible_pid(task);
+        add_process(task, pid);
+        add_thread(task, pid);
+    }
+    return 0;
+}
+
+/* Loaded for cgroup targets only. */
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task)
+{
+    if (in_wanted_cgroup(task)) {
+        u32 pid = visible_pid(task);
+        add_process(task, pid);
+        add_thread(task, pid);
+    }
+    return 0;
+}
