@@ -1,1 +1,5 @@
 //! The native half of mitrace.
+
+mod stacks;
+
+pub use stacks::Stacks;

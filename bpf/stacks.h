@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Sends copies of user stacks to the unwinder, python/native/src/stacks. Forks, execs and exits
+ * go through the same ring, so that it meets each sample with the mappings of that moment.
+ */
+#pragma once
+
+#include "kernel.h"
+#include "shared.h"
+#include "sampler.h"
+
+#define RING_BYTES (4 << 20)
+/* The unit of copying. Larger pages are multiples of it. */
+#define STACK_PAGE 4096
+#define MAX_STACK_PAGES 27
+/* When the stack's top is unknown or out of reach, and more would seldom help. */
+#define BLIND_STACK_PAGES 5
+#define MAX_LINKS 64
+
+enum {
+    BPF_RB_NO_WAKEUP = 1,
+    BPF_RB_FORCE_WAKEUP = 2,
+    BPF_RB_AVAIL_DATA = 0,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct inode___stacks {
+    unsigned long i_ino;
+};
+
+struct file___stacks {
+    struct inode___stacks *f_inode;
+};
+
+struct mm_struct___stacks {
+    unsigned long mmap_base, exec_vm, start_code, end_code, start_stack;
+    struct file___stacks *exe_file;
+};
+
+struct thread_struct___stacks {
+#ifdef __TARGET_ARCH_x86
+    unsigned long fsbase;
+#define THREAD_POINTER thread.fsbase
+#else
+    struct {
+        unsigned long tp_value;
+    } uw;
+#define THREAD_POINTER thread.uw.tp_value
+#endif
+};
+
+struct task_struct___stacks {
+    struct mm_struct___stacks *mm;
+    struct thread_struct___stacks thread;
+};
+
+#pragma clang attribute pop
+
+enum record_kind {
+    RECORD_SAMPLE,
+    RECORD_FORK,
+    RECORD_EXEC,
+    RECORD_EXIT,
+};
+
+/* Enough of an address space to tell whether the unwinder's picture of it still holds. */
+struct layout {
+    u64 start_code, end_code, start_stack, mmap_base, exe_inode, code_pages;
+};
+
+/* Mirrored in event.rs. */
+struct record {
+    u32 kind;
+    u32 probe;
+    struct process_id process;
+    struct process_id parent;
+    u32 pages;
+    u32 links;
+    u64 label;
+    u64 weight_ns;
+    struct layout layout;
+    struct user_frame registers;
+};
+
+struct frame_link {
+    u64 next;
+    u64 return_address;
+};
+
+struct record_with_stack {
+    struct record head;
+    struct frame_link chain[MAX_LINKS];
+    u8 pages[][STACK_PAGE];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, RING_BYTES);
+} samples SEC(".maps");
+
+/* A digest of the layout that each CPU last sent. */
+MAP(last_layouts, PERCPU_ARRAY, u32, u64, 1);
+
+static __always_inline struct task_struct___stacks *stack_owner(void)
+{
+    return (struct task_struct___stacks *)current_task();
+}
+
+static __always_inline void read_layout(struct layout *layout)
+{
+    struct task_struct___stacks *task = stack_owner();
+    struct mm_struct___stacks *mm = BPF_CORE_READ(task, mm);
+
+    if (!mm)
+        return;
+    layout->start_code = BPF_CORE_READ(mm, start_code);
+    layout->end_code = BPF_CORE_READ(mm, end_code);
+    layout->start_stack = BPF_CORE_READ(mm, start_stack);
+    layout->mmap_base = BPF_CORE_READ(mm, mmap_base);
+    layout->exe_inode = BPF_CORE_READ(mm, exe_file, f_inode, i_ino);
+    layout->code_pages = BPF_CORE_READ(mm, exec_vm);
+}
+
+/*
+ * A wake-up costs the target more than the copy does, so the reader mostly comes by itself. It
+ * is woken when the ring is filling, and for a layout that it may have to read before an exit.
+ */
+static __always_inline u64 wakeup_flag(const struct layout *layout, u64 queued_bytes)
+{
+    u64 *last = bpf_map_lookup_elem(&last_layouts, &(u32){0});
+    u64 digest = layout->start_stack + layout->code_pages;
+
+    if (!last || (*last == digest && queued_bytes < RING_BYTES / 16))
+        return BPF_RB_NO_WAKEUP;
+    *last = digest;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
+/*
+ * From the stack pointer's page to the stack's top. The first thread's top is known, and the C
+ * libraries put another thread's control block just above its stack.
+ */
+static __always_inline u32 stack_pages_in_use(const struct record *record)
+{
+    struct task_struct___stacks *task = stack_owner();
+    u64 first_page = record->registers.sp / STACK_PAGE;
+    u64 to_main_top = record->layout.start_stack / STACK_PAGE - first_page;
+    u64 to_thread_top = BPF_CORE_READ(task, THREAD_POINTER) / STACK_PAGE - first_page;
+    u64 to_top = to_main_top < to_thread_top ? to_main_top : to_thread_top;
+
+    return to_top < MAX_STACK_PAGES ? to_top + 1 : BLIND_STACK_PAGES;
+}
+
+/* Frame pointers reach what the copy cannot: a deeper stack, or the goroutine under Go's own. */
+static __always_inline void copy_chain(struct record_with_stack *out)
+{
+    u64 link = out->head.registers.fp;
+
+    for (u32 i = 0; i < MAX_LINKS; i++) {
+        if (!link || bpf_probe_read_user(&out->chain[i], sizeof(out->chain[i]), (void *)link))
+            return;
+        link = out->chain[i].next;
+        out->head.links = i + 1;
+    }
+}
+
+/*
+ * The verifier wants a constant size for a reservation, so they come in steps of 1, 2, 3, 5, 8,
+ * 12, 18 and 27 pages. A page that cannot be read is zeroed, and the rest are still copied.
+ */
+static __always_inline struct record_with_stack *copy_pages(const struct record *record, u32 pages)
+{
+    u64 first_page = record->registers.sp / STACK_PAGE * STACK_PAGE;
+    u32 room = 1;
+
+    while (room < MAX_STACK_PAGES && room < pages)
+        room += (room + 1) / 2;
+
+    struct record_with_stack *out =
+        bpf_ringbuf_reserve(&samples, sizeof(*out) + room * STACK_PAGE, 0);
+    if (!out)
+        return NULL;
+    out->head = *record;
+    out->head.pages = pages;
+    for (u32 i = 0; i < room && i < pages; i++)
+        bpf_probe_read_user(out->pages[i], STACK_PAGE, (void *)first_page + i * STACK_PAGE);
+    return out;
+}
+
+/* Sends the current task's user stack. `probe` and `label` come back with its frames. */
+static __always_inline void sample_stack(struct process_id process, u32 probe, u64 label,
+                                         u64 weight_ns)
+{
+    const u64 COST_IN_A_CROWDED_RING = 16;
+    struct record record = {
+        .kind = RECORD_SAMPLE,
+        .probe = probe,
+        .process = process,
+        .label = label,
+        .weight_ns = weight_ns,
+    };
+    u64 queued_bytes = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
+    struct record_with_stack *out = NULL;
+
+    charge_sampler(weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
+    read_layout(&record.layout);
+    read_user_frame(current_task(), &record.registers);
+
+    u64 wakeup = wakeup_flag(&record.layout, queued_bytes);
+    /* The last of the ring is kept for bare records, which still carry the leaf and the weight. */
+    if (queued_bytes < RING_BYTES - RING_BYTES / 16)
+        out = copy_pages(&record, stack_pages_in_use(&record));
+    if (out) {
+        copy_chain(out);
+        bpf_ringbuf_submit(out, wakeup);
+    } else if (bpf_ringbuf_output(&samples, &record, sizeof(record), wakeup)) {
+        count_loss(LOST_STACKS);
+    }
+}
+
+/* A lost notice only costs the reader a look at /proc: each sample carries its own layout. */
+static __always_inline void send_notice(struct record *record)
+{
+    read_layout(&record->layout);
+    bpf_ringbuf_output(&samples, record, sizeof(*record), wakeup_flag(&record->layout, 0));
+}
+
+/* Call this in the parent. */
+static __always_inline void notify_fork(struct process_id parent, struct process_id child)
+{
+    send_notice(&(struct record){.kind = RECORD_FORK, .process = child, .parent = parent});
+}
+
+static __always_inline void notify_exec(struct process_id process)
+{
+    send_notice(&(struct record){.kind = RECORD_EXEC, .process = process});
+}
+
+static __always_inline void notify_exit(struct process_id process)
+{
+    struct record record = {.kind = RECORD_EXIT, .process = process};
+
+    bpf_ringbuf_output(&samples, &record, sizeof(record), BPF_RB_NO_WAKEUP);
+}

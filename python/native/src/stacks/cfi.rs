@@ -1,0 +1,152 @@
+//! A binary's call frame information (`.eh_frame`): where functions lie, and how to leave them.
+
+use framehop::{
+    CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, Module,
+    UnwindRegsNative, Unwinder, UnwinderNative,
+};
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+
+use super::binary::Section;
+use super::event::{Registers, Sample};
+use super::unwind::Step;
+
+pub type RuleCache = CacheNative<MayAllocateDuringUnwind>;
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    pub start: u64,
+    size: u32,
+    /// The code that a signal handler returns to.
+    pub is_trampoline: bool,
+}
+
+/// Works in the file's own addresses, so that every process can use the same unwinder.
+pub struct Cfi {
+    by_address: Box<[Function]>,
+    unwinder: UnwinderNative<Section, MayAllocateDuringUnwind>,
+}
+
+impl Cfi {
+    pub fn new(eh_frame: Section, eh_frame_hdr: Option<Section>) -> Option<Self> {
+        let by_address = functions(&eh_frame);
+        let (first, last) = (by_address.first()?, by_address.last()?);
+        let code = first.start..last.start.checked_add(last.size.into())?;
+        let sections = ExplicitModuleSectionInfo {
+            base_svma: code.start,
+            eh_frame_svma: Some(eh_frame.addresses()),
+            eh_frame_hdr_svma: eh_frame_hdr.as_ref().map(Section::addresses),
+            eh_frame: Some(eh_frame),
+            eh_frame_hdr,
+            text_svma: None,
+            text: None,
+            stubs_svma: None,
+            stub_helper_svma: None,
+            got_svma: None,
+            unwind_info: None,
+            debug_frame: None,
+            text_segment_svma: None,
+            text_segment: None,
+        };
+        let mut unwinder = UnwinderNative::new();
+        unwinder.add_module(Module::new(
+            String::new(),
+            code.clone(),
+            code.start,
+            sections,
+        ));
+        Some(Self {
+            by_address,
+            unwinder,
+        })
+    }
+
+    pub fn function(&self, address: u64) -> Option<Function> {
+        let after = self
+            .by_address
+            .partition_point(|function| function.start <= address);
+        let function = self.by_address[after.checked_sub(1)?];
+        (address - function.start < function.size.into()).then_some(function)
+    }
+
+    /// Steps out of the function at `address`, which must be one that [`Self::function`] knows.
+    pub fn step(
+        &self,
+        address: u64,
+        interrupted: bool,
+        registers: Registers,
+        sample: &Sample<'_>,
+        cache: &mut RuleCache,
+    ) -> Step {
+        let frame = match FrameAddress::from_return_address(address + 1) {
+            Some(return_address) if !interrupted => return_address,
+            _ => FrameAddress::from_instruction_pointer(address),
+        };
+        let mut native = to_native(registers);
+        let mut read_stack = false;
+        let outcome = self
+            .unwinder
+            .unwind_frame(frame, &mut native, cache, &mut |address| {
+                read_stack = true;
+                sample.word(address).ok_or(())
+            });
+        match outcome {
+            Ok(Some(ip)) => Step::Caller(from_native(ip, &native)),
+            // The table itself says that there is no caller. framehop also ends a stack at a zero
+            // that it has read, but a page that could not be copied is all zeros.
+            Ok(None) if !read_stack => Step::Root,
+            _ => Step::Lost,
+        }
+    }
+}
+
+fn functions(section: &Section) -> Box<[Function]> {
+    let eh_frame = EhFrame::new(section, LittleEndian);
+    let bases = BaseAddresses::default().set_eh_frame(section.address);
+    let mut entries = eh_frame.entries(&bases);
+    let mut functions = Vec::new();
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(fde) = partial.parse(EhFrame::cie_from_offset)
+            && let Ok(size @ 1..) = u32::try_from(fde.len())
+        {
+            let is_trampoline = fde.is_signal_trampoline();
+            functions.push(Function {
+                start: fde.initial_address(),
+                size,
+                is_trampoline,
+            });
+        }
+    }
+    functions.sort_unstable_by_key(|function| function.start);
+    functions.into()
+}
+
+#[cfg(target_arch = "x86_64")]
+fn to_native(registers: Registers) -> UnwindRegsNative {
+    UnwindRegsNative::new(registers.ip, registers.sp, registers.fp)
+}
+
+#[cfg(target_arch = "x86_64")]
+fn from_native(ip: u64, native: &UnwindRegsNative) -> Registers {
+    Registers {
+        ip,
+        sp: native.sp(),
+        fp: native.bp(),
+        lr: 0,
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+fn to_native(registers: Registers) -> UnwindRegsNative {
+    UnwindRegsNative::new(registers.lr, registers.sp, registers.fp)
+}
+
+#[cfg(target_arch = "aarch64")]
+fn from_native(ip: u64, native: &UnwindRegsNative) -> Registers {
+    Registers {
+        ip,
+        sp: native.sp(),
+        fp: native.fp(),
+        lr: native.lr(),
+    }
+}

@@ -1,0 +1,125 @@
+//! Go's own function table, which stripping leaves in place because the runtime needs it.
+//!
+//! The format is that of Go 1.18 and later: `pcHeader` and `_func` in the runtime's source.
+
+use std::ffi::CStr;
+
+use super::binary::Section;
+
+const MAGIC_1_18: u32 = 0xffff_fff0;
+const MAGIC_1_20: u32 = 0xffff_fff1;
+
+/// Where a goroutine, a thread, the program and the scheduler's own stack begin.
+const ROOTS: [&[u8]; 4] = [
+    b"runtime.goexit",
+    b"runtime.mstart",
+    b"runtime.rt0_go",
+    b"runtime.mcall",
+];
+
+pub struct GoTable {
+    table: Section,
+    text: u64,
+    function_count: usize,
+    instruction_bytes: u64,
+    names_at: usize,
+    pc_values_at: usize,
+    functions_at: usize,
+}
+
+pub struct GoFunction<'a> {
+    pub start: u64,
+    pub name: &'a [u8],
+    /// How far the stack pointer has moved since entry, for each run of instructions.
+    sp_deltas: &'a [u8],
+    instruction_bytes: u64,
+}
+
+impl GoTable {
+    pub fn find(section: impl Fn(&str) -> Option<Section>) -> Option<Self> {
+        const TEXT_IN_MODULE_DATA: usize = 22;
+        let table = section(".gopclntab").or_else(|| section(".data.rel.ro.gopclntab"))?;
+        if !matches!(u32_at(&table, 0)?, MAGIC_1_18 | MAGIC_1_20) {
+            return None;
+        }
+        let [.., instruction_bytes, word_bytes] = *table.first_chunk::<8>()?;
+        let word = |bytes: &[u8], index: usize| match word_bytes {
+            4 => u32_at(bytes, 4 * index).map(u64::from),
+            _ => Some(u64::from_le_bytes(*bytes.get(8 * index..)?.first_chunk()?)),
+        };
+        let field = |index| word(&table[8..], index);
+        // Go 1.26 leaves the header's copy zero, and so may a linker that relocates it.
+        let text = [
+            field(2),
+            section(".go.module").and_then(|module| word(&module, TEXT_IN_MODULE_DATA)),
+            section(".text").map(|text| text.address),
+        ];
+        Some(Self {
+            text: text.into_iter().flatten().find(|&address| address != 0)?,
+            function_count: field(0)? as usize,
+            instruction_bytes: instruction_bytes.into(),
+            names_at: field(3)? as usize,
+            pc_values_at: field(6)? as usize,
+            functions_at: field(7)? as usize,
+            table,
+        })
+    }
+
+    pub fn function(&self, address: u64) -> Option<GoFunction<'_>> {
+        let wanted = u32::try_from(address.checked_sub(self.text)?).ok()?;
+        let functions = self.table.get(self.functions_at..)?;
+        // Pairs of (start, where its record is), and a last one that marks the end of the code.
+        let index = functions.as_chunks::<8>().0.get(..=self.function_count)?;
+        let after = index.partition_point(|pair| u32_at(pair, 0) <= Some(wanted));
+        index.get(after)?;
+        let pair = &index[after.checked_sub(1)?];
+        let record = functions.get(u32_at(pair, 4)? as usize..)?;
+        let part = |base: usize, field| {
+            self.table
+                .get(base..)?
+                .get(u32_at(record, field)? as usize..)
+        };
+        Some(GoFunction {
+            start: self.text + u64::from(u32_at(pair, 0)?),
+            name: CStr::from_bytes_until_nul(part(self.names_at, 4)?)
+                .ok()?
+                .to_bytes(),
+            sp_deltas: part(self.pc_values_at, 16)?,
+            instruction_bytes: self.instruction_bytes,
+        })
+    }
+}
+
+impl GoFunction<'_> {
+    pub fn is_root(&self) -> bool {
+        ROOTS.contains(&self.name)
+    }
+
+    /// How many bytes the function has put on the stack by the time it reaches `address`.
+    pub fn frame_bytes(&self, address: u64) -> Option<u64> {
+        let mut bytes = self.sp_deltas.iter().copied();
+        let (mut value, mut run_end) = (-1, self.start);
+        while run_end <= address {
+            let zigzag = varint(&mut bytes).filter(|&change| change != 0)? as i64;
+            value += (zigzag >> 1) ^ -(zigzag & 1);
+            run_end += varint(&mut bytes)? * self.instruction_bytes;
+        }
+        u64::try_from(value).ok()
+    }
+}
+
+fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..32).step_by(7) {
+        let byte = bytes.next()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}

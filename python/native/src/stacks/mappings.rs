@@ -1,0 +1,186 @@
+//! Where a process had its code at one moment, with the files held open.
+
+use std::collections::HashMap;
+use std::fs;
+use std::hash::Hash;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::slice;
+use std::sync::{Arc, Mutex, Weak};
+
+use super::binary::Binary;
+use super::debug_file;
+use super::event::{Image, Layout};
+use super::mapped_file::{FileId, Kept, MappedFile, open_place};
+use super::perf_map::PerfMap;
+use super::procfs::{MapsLine, ProcDir};
+
+const VDSO: &str = "[vdso]";
+
+#[derive(Clone)]
+pub enum Code {
+    Elf(Arc<Binary>),
+    /// A file, by name, that could not be opened or is not ELF.
+    Opaque(Arc<str>),
+    Anonymous,
+}
+
+#[derive(Clone)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    pub code: Code,
+}
+
+pub struct Mappings {
+    pub image: Image,
+    /// Comparable with [`Layout::code_pages`].
+    pub code_pages: u64,
+    pub perf_map: Option<Arc<PerfMap>>,
+    by_address: Vec<Mapping>,
+}
+
+impl Mappings {
+    pub fn read(pid: u32, files: &OpenFiles) -> Option<Self> {
+        let (dir, image) = ProcDir::of_live_thread(pid)?;
+        let lines = dir.executable_maps()?;
+        // An exit or an exec meanwhile cuts the list short without an error.
+        if dir.image()? != image {
+            return None;
+        }
+        let read_only = lines.iter().filter(|line| !line.writable);
+        let code_bytes: u64 = read_only
+            .map(|line| line.addresses.end - line.addresses.start)
+            .sum();
+        // SAFETY: sysconf has no preconditions.
+        let code_pages = code_bytes / unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+        let mapping = |line: &MapsLine| Mapping {
+            addresses: line.addresses.clone(),
+            file_offset: line.file_offset,
+            code: files.code(&dir, line, image),
+        };
+        let by_address = lines.iter().map(mapping).collect();
+        Some(Self {
+            image,
+            code_pages,
+            by_address,
+            perf_map: files.perf_map(&dir),
+        })
+    }
+
+    pub fn find(&self, address: u64) -> Option<&Mapping> {
+        let index = self
+            .by_address
+            .partition_point(|mapping| mapping.addresses.end <= address);
+        self.by_address
+            .get(index)
+            .filter(|mapping| mapping.addresses.contains(&address))
+    }
+
+    /// These mappings as they would lie in another run of the same program. Randomisation moves
+    /// the executable by one amount, and all the libraries together by another.
+    pub fn moved(&self, from: &Layout, to: &Layout) -> Self {
+        let mut by_address = self.by_address.clone();
+        for Mapping { addresses, .. } in &mut by_address {
+            let is_executable =
+                addresses.start < from.image.end_code && from.image.start_code < addresses.end;
+            let shift = if is_executable {
+                to.image.start_code.wrapping_sub(from.image.start_code)
+            } else {
+                to.mmap_base.wrapping_sub(from.mmap_base)
+            };
+            *addresses = addresses.start.wrapping_add(shift)..addresses.end.wrapping_add(shift);
+        }
+        by_address.sort_by_key(|mapping| mapping.addresses.start);
+        Self {
+            image: to.image,
+            code_pages: self.code_pages,
+            perf_map: None,
+            by_address,
+        }
+    }
+}
+
+/// Lets processes share what they have in common, for as long as one of them needs it.
+pub struct OpenFiles {
+    binaries: Shared<FileId, Binary>,
+    tmp_directories: Shared<(u64, u64), Kept>,
+    vdso: Option<Arc<Binary>>,
+}
+
+impl OpenFiles {
+    pub fn new() -> Self {
+        let vdso = own_vdso().map(Arc::new);
+        Self {
+            binaries: Shared::new(),
+            tmp_directories: Shared::new(),
+            vdso,
+        }
+    }
+
+    fn code(&self, dir: &ProcDir, line: &MapsLine, image: Image) -> Code {
+        let name = line.path.file_name().unwrap_or_default().to_string_lossy();
+        let binary = if name == VDSO {
+            self.vdso.clone().filter(|_| !image.is_32_bit())
+        } else if line.inode == 0 {
+            return Code::Anonymous;
+        } else {
+            dir.paths_to(line).find_map(|(path, metadata)| {
+                self.binaries.get_or_open((&metadata).into(), || {
+                    let find_symbols =
+                        |elf: &object::File<'_>| debug_file::find(elf, &line.path, dir);
+                    Binary::parse(&name, MappedFile::open(&path)?, find_symbols)
+                })
+            })
+        };
+        binary.map_or_else(|| Code::Opaque(name.into()), Code::Elf)
+    }
+
+    fn perf_map(&self, dir: &ProcDir) -> Option<Arc<PerfMap>> {
+        let path = dir.in_root(Path::new("/tmp"));
+        let tmp = fs::metadata(&path).ok()?;
+        let open = || Kept::new(open_place(&path, libc::O_DIRECTORY)?);
+        let tmp = self
+            .tmp_directories
+            .get_or_open((tmp.dev(), tmp.ino()), open)?;
+        let (uid, inner_pid) = dir.uid_and_inner_pid()?;
+        Some(Arc::new(PerfMap {
+            tmp,
+            uid,
+            inner_pid,
+        }))
+    }
+}
+
+/// The kernel gives every 64-bit process the same one.
+fn own_vdso() -> Option<Binary> {
+    let lines = ProcDir::own().executable_maps()?;
+    let Range { start, end } = lines
+        .iter()
+        .find(|line| line.path == Path::new(VDSO))?
+        .addresses;
+    // SAFETY: the vDSO is readable and stays mapped.
+    let bytes = unsafe { slice::from_raw_parts(start as *const u8, (end - start) as usize) };
+    Binary::parse(VDSO, MappedFile::holding(bytes)?, |_| None)
+}
+
+struct Shared<K, V>(Mutex<HashMap<K, Weak<V>>>);
+
+impl<K: Eq + Hash, V> Shared<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    /// `open` may block, so it runs unlocked. Two threads may then both open a file, harmlessly.
+    fn get_or_open(&self, key: K, open: impl FnOnce() -> Option<V>) -> Option<Arc<V>> {
+        if let Some(known) = self.0.lock().unwrap().get(&key).and_then(Weak::upgrade) {
+            return Some(known);
+        }
+        let opened = Arc::new(open()?);
+        let mut all = self.0.lock().unwrap();
+        all.retain(|_, value| value.strong_count() > 0);
+        all.insert(key, Arc::downgrade(&opened));
+        Some(opened)
+    }
+}

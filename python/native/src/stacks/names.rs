@@ -1,0 +1,170 @@
+//! Gives frames their names, and sums the stacks that then read alike.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use blazesym::symbolize::source::{Elf, Source};
+use blazesym::symbolize::{Input, Symbolized, Symbolizer};
+use object::{Object, ObjectSymbol};
+
+use super::binary::Binary;
+use super::event::ProcessId;
+use super::mapped_file::MappedFile;
+use super::unwind::{Frame, Stack};
+
+/// Of one binary. Past this the names are forgotten, and looked up again as needed.
+const MAX_REMEMBERED_NAMES: usize = 20_000;
+
+type Names = BTreeMap<u64, Option<Arc<str>>>;
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct NamedStack {
+    pub process: ProcessId,
+    pub probe: u32,
+    pub label: u64,
+    /// Root first.
+    pub frames: Vec<Arc<str>>,
+    pub whole: bool,
+}
+
+/// The weight of each distinct stack, in nanoseconds.
+pub fn sum(stacks: &[Stack]) -> HashMap<NamedStack, u64> {
+    let (mut in_files, mut in_perf_maps) = (HashMap::new(), HashMap::new());
+    for stack in stacks {
+        for frame in &stack.frames {
+            let wanted = match (frame, &stack.perf_map) {
+                (Frame::Elf { binary, .. }, _) => wanted_from(&mut in_files, binary),
+                (_, Some(perf_map)) => wanted_from(&mut in_perf_maps, perf_map),
+                (_, None) => continue,
+            };
+            wanted.insert(frame.address(), None);
+        }
+    }
+    in_files
+        .values_mut()
+        .for_each(|(binary, wanted)| name_in_binary(binary, wanted));
+    in_perf_maps
+        .values_mut()
+        .for_each(|(perf_map, wanted)| perf_map.name(wanted));
+
+    let mut weights = HashMap::new();
+    for stack in stacks {
+        let mut whole = stack.whole;
+        let frames = stack.frames.iter().rev().map(|frame| {
+            let names = match (frame, &stack.perf_map) {
+                (Frame::Elf { binary, .. }, _) => &in_files[&Arc::as_ptr(binary)].1,
+                (_, Some(perf_map)) => &in_perf_maps[&Arc::as_ptr(perf_map)].1,
+                (_, None) => return placeholder(frame),
+            };
+            let name = names[&frame.address()]
+                .clone()
+                .unwrap_or_else(|| placeholder(frame));
+            // Some C libraries cannot be unwound, but above main there is nothing to miss.
+            whole |= matches!(frame, Frame::Elf { .. }) && &*name == "main";
+            name
+        });
+        let (frames, header) = (frames.collect(), &stack.header);
+        let (process, probe, label) = (header.process, header.probe, header.label);
+        *weights
+            .entry(NamedStack {
+                process,
+                probe,
+                label,
+                frames,
+                whole,
+            })
+            .or_default() += header.weight_ns;
+    }
+    weights
+}
+
+fn wanted_from<'a, 's, T>(
+    sources: &'a mut HashMap<*const T, (&'s T, Names)>,
+    source: &'s Arc<T>,
+) -> &'a mut Names {
+    &mut sources
+        .entry(Arc::as_ptr(source))
+        .or_insert((source, Names::new()))
+        .1
+}
+
+fn placeholder(frame: &Frame) -> Arc<str> {
+    match frame {
+        Frame::Elf { binary, address } => file_and_offset(binary, *address),
+        Frame::Opaque { file, offset, .. } => format!("{file}+{offset:#x}").into(),
+        Frame::Anonymous { .. } => "[jit]".into(),
+        Frame::Unmapped { .. } => "[unknown]".into(),
+    }
+}
+
+fn file_and_offset(binary: &Binary, address: u64) -> Arc<str> {
+    format!(
+        "{}+{:#x}",
+        binary.name,
+        binary.offset_of(address).unwrap_or(address)
+    )
+    .into()
+}
+
+fn name_in_binary(binary: &Binary, wanted: &mut Names) {
+    let mut remembered = binary.names.lock().unwrap();
+    for (address, name) in wanted.iter_mut() {
+        *name = remembered.get(address).cloned();
+    }
+    if let Some(go) = binary.go.as_ref().filter(|_| binary.file.is_intact()) {
+        for (&address, name) in unnamed(wanted) {
+            *name = go
+                .function(address)
+                .map(|it| String::from_utf8_lossy(it.name).into());
+        }
+    }
+    for file in binary.debug_file.iter().chain([&*binary.file]) {
+        if unnamed(wanted).next().is_some() && file.is_intact() {
+            name_from_symbols(file, wanted);
+        }
+        file.release_pages();
+    }
+    if remembered.len() > MAX_REMEMBERED_NAMES {
+        remembered.clear();
+    }
+    for (&address, name) in wanted {
+        let name = name.get_or_insert_with(|| file_and_offset(binary, address));
+        remembered.insert(address, name.clone());
+    }
+}
+
+fn unnamed(names: &mut Names) -> impl Iterator<Item = (&u64, &mut Option<Arc<str>>)> {
+    names.iter_mut().filter(|(_, name)| name.is_none())
+}
+
+/// Reads symbol tables only: DWARF can take hundreds of megabytes to give the same names. The
+/// symbolizer is not kept either, since its descriptors and indexes would add up.
+fn name_from_symbols(file: &MappedFile, wanted: &mut Names) {
+    file.with_path(|path| {
+        let symbolizer = Symbolizer::builder().enable_auto_reload(false).build();
+        let source = Source::Elf(Elf {
+            debug_syms: false,
+            ..Elf::new(path)
+        });
+        for (&address, name) in unnamed(wanted) {
+            *name = match symbolizer.symbolize_single(&source, Input::VirtOffset(address)) {
+                Ok(Symbolized::Sym(symbol)) => Some(without_version(&symbol.name).into()),
+                Ok(Symbolized::Unknown(_)) => None,
+                Err(_) => lossy_symbol(file, address),
+            };
+        }
+    });
+}
+
+/// `memcpy@@GLIBC_2.14` is `memcpy`.
+fn without_version(symbol: &str) -> &str {
+    symbol.split_once('@').map_or(symbol, |(name, _)| name)
+}
+
+/// blazesym refuses a name that is not UTF-8.
+fn lossy_symbol(file: &[u8], address: u64) -> Option<Arc<str>> {
+    let elf = object::File::parse(file).ok()?;
+    let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
+    let symbol = symbols.find(|symbol| address.wrapping_sub(symbol.address()) < symbol.size())?;
+    Some(String::from_utf8_lossy(symbol.name_bytes().ok()?).into())
+}

@@ -1,0 +1,97 @@
+//! What is known of one process, and when its mappings may be read again.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::event::Layout;
+use super::mappings::Mappings;
+
+/// Reads in quick succession are spaced ever wider, up to this: each takes the target's lock.
+const MAX_READ_GAP: Duration = Duration::from_millis(500);
+/// After this long without a read, the next one need not wait.
+const QUIET: Duration = Duration::from_secs(2);
+/// One library can take the place of another of its size, which no sample shows.
+const MAX_AGE: Duration = Duration::from_secs(10);
+/// A read that takes longer is taken to be stuck.
+pub const PATIENCE: Duration = Duration::from_secs(2);
+/// A process can still fault on its way out, after its exit is announced.
+const LINGER: Duration = Duration::from_secs(1);
+/// The ring may have had no room for an exit, so a process this silent is looked for.
+const SILENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Read {
+    Done(Instant),
+    Due(Instant),
+    Started(Instant),
+}
+
+pub struct Process {
+    pub mappings: Option<Arc<Mappings>>,
+    /// From its latest record.
+    pub layout: Option<Layout>,
+    pub read: Read,
+    pub seen: Instant,
+    pub exited: Option<Instant>,
+    read_gap: Duration,
+}
+
+impl Process {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        let (read, read_gap) = (Read::Done(now), Duration::ZERO);
+        Self {
+            mappings: None,
+            layout: None,
+            read,
+            seen: now,
+            exited: None,
+            read_gap,
+        }
+    }
+
+    /// Its mappings, unless they are from the other side of an exec.
+    pub fn mappings_for(&self, layout: &Layout) -> Option<&Mappings> {
+        self.mappings
+            .as_deref()
+            .filter(|mappings| mappings.image == layout.image)
+    }
+
+    pub fn is_current(&self, layout: &Layout) -> bool {
+        self.mappings_for(layout)
+            .is_some_and(|mappings| mappings.code_pages == layout.code_pages)
+    }
+
+    pub fn is_old(&self) -> bool {
+        matches!(self.read, Read::Done(at) if at.elapsed() > MAX_AGE)
+    }
+
+    /// Returns false if a read is planned or under way already.
+    pub fn plan_read(&mut self) -> bool {
+        let Read::Done(last) = self.read else {
+            return false;
+        };
+        if last.elapsed() > QUIET {
+            self.read_gap = Duration::ZERO;
+        }
+        self.read = Read::Due(last + self.read_gap);
+        self.read_gap = (self.read_gap * 2).clamp(Duration::from_micros(250), MAX_READ_GAP);
+        true
+    }
+
+    pub fn expects_answer(&self) -> bool {
+        match self.read {
+            Read::Done(_) => false,
+            Read::Due(_) => true,
+            Read::Started(at) => at.elapsed() < PATIENCE,
+        }
+    }
+
+    pub fn is_gone(&mut self, pid: u32) -> bool {
+        if self.seen.elapsed() > SILENCE {
+            self.seen = Instant::now();
+            return !std::fs::exists(format!("/proc/{pid}")).unwrap_or(true);
+        }
+        self.exited.is_some_and(|at| at.elapsed() > LINGER) && !self.expects_answer()
+    }
+}

@@ -1,0 +1,234 @@
+//! Follows processes through fork, exec and exit, and pairs each sample with its mappings.
+//!
+//! A sample is unwound as it arrives and its bytes are dropped. Only if the mappings turn out to
+//! be missing or out of date is it held, briefly, while they are read. Every sample comes out as
+//! a stack with its full weight, named or not.
+
+use std::collections::{HashMap, VecDeque};
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::cfi::RuleCache;
+use super::event::{Event, Header, ProcessId, Sample};
+use super::learner::Learner;
+use super::lookalikes::Lookalikes;
+use super::mappings::Mappings;
+use super::process::{PATIENCE, Process, Read};
+use super::unwind::{Stack, unwind};
+
+const MAX_HELD_BYTES: usize = 6 << 20;
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+
+struct Held {
+    /// The best that could be made of it so far.
+    stack: Stack,
+    body: Box<[u8]>,
+    since: Instant,
+}
+
+impl Held {
+    fn sample(&self) -> Sample<'_> {
+        Sample {
+            header: self.stack.header,
+            body: &self.body,
+        }
+    }
+}
+
+pub struct Tracker {
+    learner: Learner,
+    processes: HashMap<ProcessId, Process>,
+    lookalikes: Lookalikes,
+    planned_reads: Vec<ProcessId>,
+    /// Oldest first.
+    held: VecDeque<Held>,
+    held_bytes: usize,
+    stacks: Vec<Stack>,
+    rules: RuleCache,
+    swept: Instant,
+}
+
+impl Tracker {
+    pub fn new(learner: Learner) -> Self {
+        Self {
+            learner,
+            processes: HashMap::new(),
+            lookalikes: Lookalikes::default(),
+            planned_reads: Vec::new(),
+            held: VecDeque::new(),
+            held_bytes: 0,
+            stacks: Vec::new(),
+            rules: RuleCache::new(),
+            swept: Instant::now(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event<'_>) {
+        match event {
+            Event::Sample(sample) => self.sampled(&sample),
+            Event::Fork(header) => {
+                let parent = self.seen(header.parent, &header);
+                let inherited = parent.mappings.clone();
+                // The parent is likelier than the child to live until it is read.
+                if !parent.is_current(&header.layout) {
+                    self.learn(header.parent);
+                }
+                self.seen(header.process, &header).mappings = inherited;
+            }
+            Event::Exec(header) => {
+                self.seen(header.process, &header);
+                if !self.lookalikes.knows(&header.layout) {
+                    self.learn(header.process);
+                }
+            }
+            Event::Exit(header) => {
+                if let Some(process) = self.processes.get_mut(&header.process) {
+                    process.exited = Some(Instant::now());
+                }
+            }
+        }
+    }
+
+    pub fn learn(&mut self, id: ProcessId) {
+        if self
+            .processes
+            .entry(id)
+            .or_insert_with(Process::new)
+            .plan_read()
+        {
+            self.planned_reads.push(id);
+            self.start_due_reads(false);
+        }
+    }
+
+    /// Returns how long it is until the next one.
+    pub fn start_due_reads(&mut self, hurry: bool) -> Option<Duration> {
+        let now = Instant::now();
+        let mut waits = Vec::new();
+        self.planned_reads.retain(|id| {
+            let Some(process) = self.processes.get_mut(id) else {
+                return false;
+            };
+            if let Read::Due(at) = process.read
+                && at > now
+                && !hurry
+            {
+                waits.push(at - now);
+                return true;
+            }
+            process.read = Read::Started(now);
+            self.learner.request(*id);
+            false
+        });
+        waits.into_iter().min()
+    }
+
+    pub fn learned(&mut self, id: ProcessId, mappings: Option<Mappings>) {
+        let Some(process) = self.processes.get_mut(&id) else {
+            return;
+        };
+        let read = mem::replace(&mut process.read, Read::Done(Instant::now()));
+        let (Read::Started(started), Some(mappings)) = (read, mappings.map(Arc::new)) else {
+            return;
+        };
+        process.mappings = Some(mappings.clone());
+        if let Some(layout) = process
+            .layout
+            .filter(|layout| layout.image == mappings.image)
+        {
+            self.lookalikes.remember(layout, &mappings);
+        }
+        for mut held in mem::take(&mut self.held) {
+            let Header {
+                process, layout, ..
+            } = held.stack.header;
+            if process == id && layout.image == mappings.image {
+                held.stack = unwind(&held.sample(), Some(&mappings), &mut self.rules);
+                let read_in_time = held.since < started || layout.code_pages == mappings.code_pages;
+                if read_in_time || held.stack.is_complete() {
+                    self.held_bytes -= held.body.len();
+                    self.stacks.push(held.stack);
+                    continue;
+                }
+                self.learn(id);
+            }
+            self.held.push_back(held);
+        }
+    }
+
+    /// Every stack sampled before `asked`, or None while one of them may yet get its mappings.
+    pub fn take_stacks(&mut self, asked: Instant) -> Option<Vec<Stack>> {
+        let expects_answer = |held: &Held| {
+            self.processes
+                .get(&held.stack.header.process)
+                .is_some_and(Process::expects_answer)
+        };
+        if self
+            .held
+            .iter()
+            .take_while(|held| held.since <= asked)
+            .any(expects_answer)
+        {
+            return None;
+        }
+        self.give_up_while(|_, oldest| oldest.since <= asked);
+        Some(mem::take(&mut self.stacks))
+    }
+
+    pub fn tidy(&mut self) {
+        self.give_up_while(|_, oldest| oldest.since.elapsed() > PATIENCE);
+        if self.swept.elapsed() > SWEEP_EVERY {
+            self.swept = Instant::now();
+            self.processes
+                .retain(|id, process| !process.is_gone(id.pid));
+        }
+    }
+
+    fn seen(&mut self, id: ProcessId, header: &Header) -> &mut Process {
+        let process = self.processes.entry(id).or_insert_with(Process::new);
+        process.layout = Some(header.layout);
+        process.seen = Instant::now();
+        process
+    }
+
+    fn sampled(&mut self, sample: &Sample<'_>) {
+        let Header {
+            process: id,
+            layout,
+            ..
+        } = sample.header;
+        let since = self.seen(id, &sample.header).seen;
+        let process = &self.processes[&id];
+        let stack = unwind(sample, process.mappings_for(&layout), &mut self.rules);
+        let is_final = stack.is_complete() || process.is_current(&layout);
+        if !is_final || process.is_old() {
+            self.learn(id);
+        }
+        if is_final {
+            self.stacks.push(stack);
+        } else {
+            self.held_bytes += sample.body.len();
+            self.held.push_back(Held {
+                stack,
+                body: sample.body.into(),
+                since,
+            });
+            self.give_up_while(|held_bytes, _| held_bytes > MAX_HELD_BYTES);
+        }
+    }
+
+    /// Settles held samples, oldest first, without their own mappings.
+    fn give_up_while(&mut self, condition: impl Fn(usize, &Held) -> bool) {
+        while self
+            .held
+            .front()
+            .is_some_and(|oldest| condition(self.held_bytes, oldest))
+            && let Some(held) = self.held.pop_front()
+        {
+            self.held_bytes -= held.body.len();
+            let guess = self.lookalikes.unwind(&held.sample(), &mut self.rules);
+            self.stacks.push(guess.unwrap_or(held.stack));
+        }
+    }
+}

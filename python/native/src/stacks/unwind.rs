@@ -1,0 +1,264 @@
+//! Walks one sample from its leaf to its root.
+
+use std::sync::Arc;
+
+use super::binary::Binary;
+use super::cfi::RuleCache;
+use super::event::{Header, Registers, Sample};
+use super::mappings::{Code, Mappings};
+use super::perf_map::PerfMap;
+
+const MAX_FRAMES: usize = 512;
+/// arm64 keeps a signature in the bits of a return address above the 48 that programs use.
+const ADDRESS_MASK: u64 = if cfg!(target_arch = "aarch64") {
+    (1 << 48) - 1
+} else {
+    u64::MAX
+};
+
+pub enum Frame {
+    /// The address is that of the function's start, where the file says what that is.
+    Elf {
+        binary: Arc<Binary>,
+        address: u64,
+    },
+    Opaque {
+        file: Arc<str>,
+        offset: u64,
+        address: u64,
+    },
+    Anonymous {
+        address: u64,
+    },
+    Unmapped {
+        address: u64,
+    },
+}
+
+impl Frame {
+    pub fn address(&self) -> u64 {
+        match *self {
+            Self::Elf { address, .. }
+            | Self::Opaque { address, .. }
+            | Self::Anonymous { address }
+            | Self::Unmapped { address } => address,
+        }
+    }
+}
+
+pub struct Stack {
+    pub header: Header,
+    /// Leaf first.
+    pub frames: Vec<Frame>,
+    /// The walk ended where the program, a thread or a goroutine starts.
+    pub whole: bool,
+    pub perf_map: Option<Arc<PerfMap>>,
+}
+
+impl Stack {
+    /// Could fresher mappings add nothing?
+    pub fn is_complete(&self) -> bool {
+        self.whole
+            && !self
+                .frames
+                .iter()
+                .any(|frame| matches!(frame, Frame::Unmapped { .. }))
+    }
+}
+
+pub enum Step {
+    Caller(Registers),
+    /// The frame below is a signal handler's, and these registers are of what it interrupted.
+    Interrupted(Registers),
+    Root,
+    Lost,
+}
+
+pub fn unwind(sample: &Sample<'_>, mappings: Option<&Mappings>, cache: &mut RuleCache) -> Stack {
+    let header = sample.header;
+    let mut walk = Walk {
+        sample,
+        cache,
+        registers: header.registers,
+        interrupted: true,
+        checked: None,
+    };
+    let mut frames = Vec::new();
+    let whole = loop {
+        let (frame, step) = walk.step(mappings);
+        frames.push(frame);
+        (walk.registers, walk.interrupted) = match step {
+            Step::Root => break true,
+            _ if frames.len() == MAX_FRAMES => break false,
+            Step::Lost => break false,
+            Step::Caller(registers) => (registers, false),
+            Step::Interrupted(registers) => (registers, true),
+        };
+    };
+    // A walk that follows a register which is no frame pointer ends in addresses that are no code.
+    while frames.len() > 1 && matches!(frames.last(), Some(Frame::Unmapped { .. })) {
+        frames.pop();
+    }
+    let perf_map = mappings.and_then(|mappings| mappings.perf_map.clone());
+    Stack {
+        header,
+        frames,
+        whole,
+        perf_map,
+    }
+}
+
+struct Walk<'a> {
+    sample: &'a Sample<'a>,
+    cache: &'a mut RuleCache,
+    registers: Registers,
+    /// The function was stopped at any instruction, and not at a call.
+    interrupted: bool,
+    /// The binary last found intact, to save asking again at each frame.
+    checked: Option<&'a Arc<Binary>>,
+}
+
+impl<'a> Walk<'a> {
+    fn step(&mut self, mappings: Option<&'a Mappings>) -> (Frame, Step) {
+        // A call can be a function's last instruction, so look just before where it returns to.
+        let address = (self.registers.ip & ADDRESS_MASK).wrapping_sub((!self.interrupted).into());
+        let Some(mapping) = mappings.and_then(|mappings| mappings.find(address)) else {
+            return (Frame::Unmapped { address }, self.by_frame_pointer());
+        };
+        let offset = address - mapping.addresses.start + mapping.file_offset;
+        let frame = match &mapping.code {
+            Code::Elf(binary) => match binary.address_at(offset) {
+                Some(address) if self.is_intact(binary) => return self.step_in(binary, address),
+                _ => Frame::Opaque {
+                    file: (*binary.name).into(),
+                    offset,
+                    address,
+                },
+            },
+            Code::Opaque(file) => Frame::Opaque {
+                file: file.clone(),
+                offset,
+                address,
+            },
+            Code::Anonymous => Frame::Anonymous { address },
+        };
+        (frame, self.by_frame_pointer())
+    }
+
+    fn is_intact(&mut self, binary: &'a Arc<Binary>) -> bool {
+        if !self
+            .checked
+            .is_some_and(|checked| Arc::ptr_eq(checked, binary))
+        {
+            self.checked = binary.file.is_intact().then_some(binary);
+        }
+        self.checked.is_some()
+    }
+
+    fn step_in(&mut self, binary: &Arc<Binary>, address: u64) -> (Frame, Step) {
+        let frame = |address| Frame::Elf {
+            binary: binary.clone(),
+            address,
+        };
+        if let Some(function) = binary.go.as_ref().and_then(|go| go.function(address)) {
+            let step = if function.is_root() {
+                Step::Root
+            } else if self.interrupted && function.frame_bytes(address) == Some(0) {
+                self.out_of_frameless()
+            } else {
+                self.by_frame_pointer()
+            };
+            return (frame(function.start), step);
+        }
+        let Some((cfi, function)) = binary
+            .cfi()
+            .and_then(|cfi| Some((cfi, cfi.function(address)?)))
+        else {
+            let is_root = binary.is_entry(address, None);
+            return (
+                frame(address),
+                if is_root {
+                    Step::Root
+                } else {
+                    self.by_frame_pointer()
+                },
+            );
+        };
+        if function.is_trampoline && !self.interrupted {
+            // Nothing called it, so it has no instruction before the one returned to.
+            return (frame(address + 1), self.out_of_signal());
+        }
+        let step = if binary.is_entry(address, Some(function.start)) {
+            Step::Root
+        } else {
+            cfi.step(
+                address,
+                self.interrupted,
+                self.registers,
+                self.sample,
+                self.cache,
+            )
+        };
+        (frame(function.start), step)
+    }
+
+    fn by_frame_pointer(&self) -> Step {
+        let (fp, word_bytes) = (self.registers.fp, self.sample.word_bytes());
+        let caller = || {
+            // Go switches stacks within a chain, so it may lead down as well as up.
+            let next_fp = self.sample.word(fp).filter(|&next_fp| next_fp != fp)?;
+            let ip = self.sample.word(fp + word_bytes).filter(|&ip| ip != 0)?;
+            Some(Registers {
+                ip,
+                sp: fp + 2 * word_bytes,
+                fp: next_fp,
+                lr: ip,
+            })
+        };
+        caller().map_or(Step::Lost, Step::Caller)
+    }
+
+    /// Out of a function that has not touched the stack, where the frame pointer is its caller's.
+    fn out_of_frameless(&self) -> Step {
+        let Registers { sp, lr, .. } = self.registers;
+        if cfg!(target_arch = "aarch64") {
+            return Step::Caller(Registers {
+                ip: lr,
+                ..self.registers
+            });
+        }
+        let caller = |ip| Registers {
+            ip,
+            sp: sp + self.sample.word_bytes(),
+            ..self.registers
+        };
+        self.sample
+            .word(sp)
+            .map(caller)
+            .map_or(Step::Lost, Step::Caller)
+    }
+
+    /// The kernel saved the registers in a `ucontext_t`. On arm64 it also links the frame pointers.
+    fn out_of_signal(&self) -> Step {
+        const REGISTERS_IN_UCONTEXT: u64 = 40;
+        const RBP: u64 = 10;
+        const RSP: u64 = 15;
+        const RIP: u64 = 16;
+        if cfg!(target_arch = "aarch64") {
+            return self.by_frame_pointer();
+        }
+        let saved = |index| {
+            self.sample
+                .word(self.registers.sp + REGISTERS_IN_UCONTEXT + 8 * index)
+        };
+        let registers = || {
+            Some(Registers {
+                ip: saved(RIP)?,
+                sp: saved(RSP)?,
+                fp: saved(RBP)?,
+                lr: 0,
+            })
+        };
+        registers().map_or(Step::Lost, Step::Interrupted)
+    }
+}
