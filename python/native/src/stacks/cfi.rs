@@ -81,7 +81,11 @@ impl Cfi {
             Some(return_address) if !interrupted => return_address,
             _ => FrameAddress::from_instruction_pointer(address),
         };
-        let mut native = to_native(registers);
+        // framehop takes a zero frame pointer for the root, though the register may be in other use.
+        let mut native = to_native(Registers {
+            fp: registers.fp.max(1),
+            ..registers
+        });
         let mut read_stack = false;
         let outcome = self
             .unwinder

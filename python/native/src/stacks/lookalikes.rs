@@ -9,7 +9,8 @@ use std::sync::Arc;
 use super::cfi::RuleCache;
 use super::event::{Layout, Sample};
 use super::mappings::Mappings;
-use super::unwind::{Stack, unwind};
+use super::stack::Stack;
+use super::unwind::unwind;
 
 const MAX_PROGRAMS: usize = 128;
 

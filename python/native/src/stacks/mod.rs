@@ -19,6 +19,7 @@ mod process;
 mod procfs;
 mod reader;
 mod ring;
+mod stack;
 mod tracker;
 mod unwind;
 

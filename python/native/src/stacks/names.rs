@@ -10,7 +10,7 @@ use object::{Object, ObjectSymbol};
 use super::binary::Binary;
 use super::event::ProcessId;
 use super::mapped_file::MappedFile;
-use super::unwind::{Frame, Stack};
+use super::stack::{Frame, Stack};
 
 /// Of one binary. Past this the names are forgotten, and looked up again as needed.
 const MAX_REMEMBERED_NAMES: usize = 20_000;

@@ -13,8 +13,8 @@ use super::event::{Event, ProcessId};
 use super::learner::Learner;
 use super::mappings::Mappings;
 use super::ring::Ring;
+use super::stack::Stack;
 use super::tracker::Tracker;
-use super::unwind::Stack;
 
 /// The kernel wakes the reader only for what is urgent; the rest waits this long at most.
 const NAP: Duration = Duration::from_millis(100);

@@ -15,7 +15,8 @@ use super::learner::Learner;
 use super::lookalikes::Lookalikes;
 use super::mappings::Mappings;
 use super::process::{PATIENCE, Process, Read};
-use super::unwind::{Stack, unwind};
+use super::stack::Stack;
+use super::unwind::unwind;
 
 const MAX_HELD_BYTES: usize = 6 << 20;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);

@@ -4,67 +4,14 @@ use std::sync::Arc;
 
 use super::binary::Binary;
 use super::cfi::RuleCache;
-use super::event::{Header, Registers, Sample};
-use super::mappings::{Code, Mappings};
-use super::perf_map::PerfMap;
+use super::event::{Registers, Sample};
+use super::mappings::{Code, Mapping, Mappings};
+use super::stack::{Frame, Stack};
 
 const MAX_FRAMES: usize = 512;
+const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 /// arm64 keeps a signature in the bits of a return address above the 48 that programs use.
-const ADDRESS_MASK: u64 = if cfg!(target_arch = "aarch64") {
-    (1 << 48) - 1
-} else {
-    u64::MAX
-};
-
-pub enum Frame {
-    /// The address is that of the function's start, where the file says what that is.
-    Elf {
-        binary: Arc<Binary>,
-        address: u64,
-    },
-    Opaque {
-        file: Arc<str>,
-        offset: u64,
-        address: u64,
-    },
-    Anonymous {
-        address: u64,
-    },
-    Unmapped {
-        address: u64,
-    },
-}
-
-impl Frame {
-    pub fn address(&self) -> u64 {
-        match *self {
-            Self::Elf { address, .. }
-            | Self::Opaque { address, .. }
-            | Self::Anonymous { address }
-            | Self::Unmapped { address } => address,
-        }
-    }
-}
-
-pub struct Stack {
-    pub header: Header,
-    /// Leaf first.
-    pub frames: Vec<Frame>,
-    /// The walk ended where the program, a thread or a goroutine starts.
-    pub whole: bool,
-    pub perf_map: Option<Arc<PerfMap>>,
-}
-
-impl Stack {
-    /// Could fresher mappings add nothing?
-    pub fn is_complete(&self) -> bool {
-        self.whole
-            && !self
-                .frames
-                .iter()
-                .any(|frame| matches!(frame, Frame::Unmapped { .. }))
-    }
-}
+const ADDRESS_MASK: u64 = if IS_ARM64 { (1 << 48) - 1 } else { u64::MAX };
 
 pub enum Step {
     Caller(Registers),
@@ -78,6 +25,7 @@ pub fn unwind(sample: &Sample<'_>, mappings: Option<&Mappings>, cache: &mut Rule
     let header = sample.header;
     let mut walk = Walk {
         sample,
+        mappings,
         cache,
         registers: header.registers,
         interrupted: true,
@@ -85,7 +33,7 @@ pub fn unwind(sample: &Sample<'_>, mappings: Option<&Mappings>, cache: &mut Rule
     };
     let mut frames = Vec::new();
     let whole = loop {
-        let (frame, step) = walk.step(mappings);
+        let (frame, step) = walk.step();
         frames.push(frame);
         (walk.registers, walk.interrupted) = match step {
             Step::Root => break true,
@@ -110,6 +58,7 @@ pub fn unwind(sample: &Sample<'_>, mappings: Option<&Mappings>, cache: &mut Rule
 
 struct Walk<'a> {
     sample: &'a Sample<'a>,
+    mappings: Option<&'a Mappings>,
     cache: &'a mut RuleCache,
     registers: Registers,
     /// The function was stopped at any instruction, and not at a call.
@@ -119,10 +68,10 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn step(&mut self, mappings: Option<&'a Mappings>) -> (Frame, Step) {
+    fn step(&mut self) -> (Frame, Step) {
         // A call can be a function's last instruction, so look just before where it returns to.
         let address = (self.registers.ip & ADDRESS_MASK).wrapping_sub((!self.interrupted).into());
-        let Some(mapping) = mappings.and_then(|mappings| mappings.find(address)) else {
+        let Some(mapping) = self.mapping_at(address) else {
             return (Frame::Unmapped { address }, self.by_frame_pointer());
         };
         let offset = address - mapping.addresses.start + mapping.file_offset;
@@ -143,6 +92,10 @@ impl<'a> Walk<'a> {
             Code::Anonymous => Frame::Anonymous { address },
         };
         (frame, self.by_frame_pointer())
+    }
+
+    fn mapping_at(&self, address: u64) -> Option<&'a Mapping> {
+        self.mappings?.find(address & ADDRESS_MASK)
     }
 
     fn is_intact(&mut self, binary: &'a Arc<Binary>) -> bool {
@@ -174,15 +127,12 @@ impl<'a> Walk<'a> {
             .cfi()
             .and_then(|cfi| Some((cfi, cfi.function(address)?)))
         else {
-            let is_root = binary.is_entry(address, None);
-            return (
-                frame(address),
-                if is_root {
-                    Step::Root
-                } else {
-                    self.by_frame_pointer()
-                },
-            );
+            let step = if binary.is_entry(address, None) {
+                Step::Root
+            } else {
+                self.by_guess()
+            };
+            return (frame(address), step);
         };
         if function.is_trampoline && !self.interrupted {
             // Nothing called it, so it has no instruction before the one returned to.
@@ -199,18 +149,38 @@ impl<'a> Walk<'a> {
                 self.cache,
             )
         };
-        (frame(function.start), step)
+        match step {
+            // All arm64 code keeps the frame pointer. On x86 it would skip frames unnoticed.
+            Step::Lost if IS_ARM64 => (frame(function.start), self.by_frame_pointer()),
+            step => (frame(function.start), step),
+        }
+    }
+
+    /// Out of code with no unwind table, such as `_init`, which may have made no frame yet.
+    fn by_guess(&self) -> Step {
+        match self.out_of_frameless() {
+            Step::Caller(caller) if self.interrupted && self.mapping_at(caller.ip).is_some() => {
+                Step::Caller(caller)
+            }
+            _ => self.by_frame_pointer(),
+        }
     }
 
     fn by_frame_pointer(&self) -> Step {
         let (fp, word_bytes) = (self.registers.fp, self.sample.word_bytes());
+        // On arm64 the link can lie anywhere in a frame, so the caller's stack pointer is unknown.
+        let sp = if IS_ARM64 {
+            0
+        } else {
+            fp.wrapping_add(2 * word_bytes)
+        };
         let caller = || {
             // Go switches stacks within a chain, so it may lead down as well as up.
             let next_fp = self.sample.word(fp).filter(|&next_fp| next_fp != fp)?;
             let ip = self.sample.word(fp + word_bytes).filter(|&ip| ip != 0)?;
             Some(Registers {
                 ip,
-                sp: fp + 2 * word_bytes,
+                sp,
                 fp: next_fp,
                 lr: ip,
             })
@@ -221,7 +191,7 @@ impl<'a> Walk<'a> {
     /// Out of a function that has not touched the stack, where the frame pointer is its caller's.
     fn out_of_frameless(&self) -> Step {
         let Registers { sp, lr, .. } = self.registers;
-        if cfg!(target_arch = "aarch64") {
+        if IS_ARM64 {
             return Step::Caller(Registers {
                 ip: lr,
                 ..self.registers
@@ -244,7 +214,7 @@ impl<'a> Walk<'a> {
         const RBP: u64 = 10;
         const RSP: u64 = 15;
         const RIP: u64 = 16;
-        if cfg!(target_arch = "aarch64") {
+        if IS_ARM64 {
             return self.by_frame_pointer();
         }
         let saved = |index| {
