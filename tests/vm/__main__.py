@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from tests.vm.cache import CHECKOUT, LabError
-from tests.vm.debian import output_of
+from scripts.support.cache import CHECKOUT
+from scripts.support.run import Failure, output_of
 from tests.vm.guest import DEFAULT_OUT, DEFAULT_TIMEOUT_S, Guest, Listener
 from tests.vm.kernels import DEFAULT_KERNEL, KERNELS
 from tests.vm.plan import Batch, plan
@@ -35,15 +35,13 @@ def main() -> int:
         if options.shell is None:
             return _run_tests(options, pytest_args)
         if pytest_args:
-            raise LabError(
-                f"--shell takes one quoted command; left over: {shlex.join(pytest_args)}"
-            )
+            raise Failure(f"--shell takes one quoted command; left over: {shlex.join(pytest_args)}")
         guests = [Guest(kernel, out=options.out) for kernel in options.kernel]
         return max(
             guest.run(options.shell, timeout_s=options.time_limit, listen=_echo).returncode
             for guest in guests
         )
-    except LabError as error:
+    except Failure as error:
         print(f"lab: {error}", file=sys.stderr)
         return 1
 
@@ -85,7 +83,7 @@ def _prepare() -> None:
 def _run_tests(options: argparse.Namespace, pytest_args: list[str]) -> int:
     batches = plan(options.kernel, pytest_args, full=options.full)
     if not batches:
-        raise LabError("no selected test runs on these kernels; lab_full tests need --full")
+        raise Failure("no selected test runs on these kernels; lab_full tests need --full")
 
     def run(batch: Batch) -> tuple[bool, float]:
         listen = (
@@ -97,7 +95,7 @@ def _run_tests(options: argparse.Namespace, pytest_args: list[str]) -> int:
         started = time.monotonic()
         try:
             passed = _run_batch(batch, options, listen) == 0
-        except LabError as error:
+        except Failure as error:
             listen("stdout", f"\nlab: {error}\n")
             passed = False
         return passed, time.monotonic() - started

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tests.vm.cache import CACHE, CACHE_HOME, CHECKOUT, LabError
+from scripts.support.cache import CACHE, CACHE_HOME, CHECKOUT
+from scripts.support.run import Failure
 from tests.vm.kernels import DEFAULT_KERNEL, KERNELS, cpio
 from tests.vm.machine import Machine
 from tests.vm.slots import guest_slot
@@ -23,13 +24,13 @@ from tests.vm.slots import guest_slot
 DEFAULT_OUT = CHECKOUT / "build/vm"
 DEFAULT_TIMEOUT_S = 1200
 POLL_S = 0.2
-CONSOLE_LINES_SHOWN = 40
+CONSOLE_LINES_SHOWN = 120
 
 # Called with "stdout" or "stderr", and the text that has just appeared there.
 Listener = Callable[[str, str], object]
 
 
-class GuestDied(LabError):
+class GuestDied(Failure):
     """The guest crashed or ran out of time before its command ended."""
 
 

@@ -10,8 +10,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.vm.cache import cached
-from tests.vm.debian import archive, output_of
+from scripts.support.cache import cached
+from scripts.support.debian import archive
+from scripts.support.run import output_of
 
 # What it takes to reach the host's files. Any other module is loaded from there.
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p"]

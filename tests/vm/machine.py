@@ -11,6 +11,9 @@ SLOW_READS_PER_S = 100
 
 # The x86-64-v2 baseline. Richer models are slower to emulate, and this one leaves KPTI off.
 DEFAULT_CPU = {"amd64": "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp", "arm64": "cortex-a72"}
+# With a thread for each CPU, one can go on running code that the other has rewritten. Attaching
+# to a tracepoint rewrites the kernel's, and a busy guest dies with "Oops: int3" (QEMU 7.2 and 10).
+ACCELERATOR = "tcg,thread=single,tb-size=256"
 QEMU = {
     "amd64": ["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off"],
     "arm64": ["qemu-system-aarch64", "-machine", "virt"],
@@ -47,7 +50,7 @@ class Machine:
         flags = f"{BOOT_FLAGS[arch]} quiet panic=-1 cryptomgr.notests {LAB_FLAG} {self.append}"
         command = [
             *QEMU[arch],
-            *("-accel", "tcg,tb-size=256", "-nic", "none", "-nodefaults", "-no-reboot"),
+            *("-accel", ACCELERATOR, "-nic", "none", "-nodefaults", "-no-reboot"),
             *("-display", "none", "-cpu", self.cpu or DEFAULT_CPU[arch], "-smp", str(CPUS)),
             *("-m", str(self.memory_mb), "-append", flags),
         ]

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from tests.vm.cache import LabError
+from scripts.support.run import Failure
 from tests.vm.kernels import KERNELS
 from tests.vm.machine import Machine
 
@@ -33,7 +33,7 @@ def plan(kernels: Iterable[str], pytest_args: list[str], *, full: bool) -> list[
         arguments = ["--collect-only", "-qq", "-o", "testpaths=tests/live tests/vm", *pytest_args]
         outcome = pytest.main(arguments, plugins=[collector])
     if outcome not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-        raise LabError(f"pytest could not collect the tests\n{said.getvalue()}")
+        raise Failure(f"pytest could not collect the tests\n{said.getvalue()}")
 
     options = [argument for argument in pytest_args if argument not in collector.paths]
     groups: dict[tuple[str, Machine | None], list[str]] = {}
@@ -70,7 +70,7 @@ def _needs(test: pytest.Item) -> tuple[list[str], Machine | None]:
             raise ValueError(f"no such kernel: {', '.join(sorted(unknown))}")
         machine = Machine(**wanted)
     except (TypeError, ValueError) as error:
-        raise LabError(f"{test.nodeid}: bad guest marker: {error}") from None
+        raise Failure(f"{test.nodeid}: bad guest marker: {error}") from None
     if machine.cpu:  # The models that tests name are x86's.
         kernels = [name for name in kernels if KERNELS[name].arch == "amd64"]
     return kernels, None if test.get_closest_marker("boots_guests") else machine

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from tests.vm.cache import CACHE
+from scripts.support.cache import CACHE
 
 DEFAULT_SLOTS = 3
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.vm.cache import CHECKOUT
+from scripts.support.cache import CHECKOUT
 from tests.vm.guest import Guest, GuestDied
 from tests.vm.machine import SLOW_READS_PER_S
 

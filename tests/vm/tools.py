@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tests.vm.cache import cached
-from tests.vm.debian import archive
+from scripts.support.cache import cached
+from scripts.support.debian import archive
 
 # It needs a newer glibc than the host's, so it runs through the loader that came with it.
 BPFTRACE_WRAPPER = """\

@@ -3,27 +3,15 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.vm.cache import LabError
+from scripts.support.run import Failure, output_of
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 HOST_SUITES = {"bookworm", "trixie", "forky", "sid", "oldstable", "stable", "testing", "unstable"}
-
-
-def output_of(*command: str | Path, cwd: Path | None = None) -> str:
-    """Run a tool quietly; if it fails, what it said is the error."""
-    try:
-        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    except FileNotFoundError:
-        raise LabError(f"{command[0]} is missing: run scripts/install-packages") from None
-    if done.returncode:
-        raise LabError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
-    return done.stdout
 
 
 class Archive:
@@ -92,7 +80,7 @@ def _sources(suite: str) -> list[str]:
     uris = dict(line.split(" ", 1) for line in reversed(targets.splitlines()))
     mirrors = [uri for release, uri in uris.items() if release in HOST_SUITES]
     if not mirrors:
-        raise LabError("apt's sources name no Debian mirror: set MITRACE_DEBIAN_MIRROR to one")
+        raise Failure("apt's sources name no Debian mirror: set MITRACE_DEBIAN_MIRROR to one")
     sources = [f"{mirrors[0]} {suite}"]
     if security := uris.get(f"{suite}-security"):
         sources.append(f"{security} {suite}-security")

@@ -1,4 +1,4 @@
-"""What the lab downloads or builds once, and every checkout then shares."""
+"""What the lab and the release download or build once, and every checkout then shares."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import fcntl
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -14,8 +15,12 @@ CACHE_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").re
 CACHE = CACHE_HOME / "mitrace"
 
 
-class LabError(Exception):
-    """The lab itself failed, as opposed to a test in it."""
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f".{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def cached(name: str, fill: Callable[[Path], object]) -> Path:
@@ -27,11 +32,9 @@ def cached(name: str, fill: Callable[[Path], object]) -> Path:
     folder = CACHE / name
     if folder.exists():
         return folder
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f".{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(name):
         if not folder.exists():
-            print(f"lab: preparing {folder}", file=sys.stderr)
+            print(f"preparing {folder}", file=sys.stderr)
             partial = CACHE / f".{name}.partial"
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()

@@ -1,0 +1,1 @@
+"""What the release scripts and the kernel lab share."""
