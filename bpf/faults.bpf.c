@@ -11,11 +11,11 @@
 
 /* Timings: the series is the fault's kind, plus SERIES_MAJOR, and the row is the thread. */
 #define SERIES_MAJOR 16
+#define SERIES_WAIT 32 /* plus a cause: what one fault spent on that wait */
 /* Counters. */
-#define SERIES_WAIT 0  /* plus a cause */
-#define SERIES_OPEN 16 /* plus a cause: faults in flight as the interval ends, by thread */
-#define SERIES_OFF_CPU 32
-#define SERIES_UNFINISHED 33
+#define SERIES_OPEN 0 /* plus a cause: faults in flight as the interval ends, by thread */
+#define SERIES_OFF_CPU 16
+#define SERIES_UNFINISHED 17
 
 #define BIT(cause) (1 << (cause))
 #define ASLEEP (BIT(CAUSE_LOCK) | BIT(CAUSE_IO) | BIT(CAUSE_SLEEP))
@@ -99,6 +99,15 @@ static __always_inline void charge_wakeups_to_scheduler(struct fault *fault)
     fault->waits_ns[CAUSE_PREEMPTED] += queued_ns;
 }
 
+/* Global, so that it is verified once and not once for each path that reaches it. */
+__noinline int time_wait(u32 pid, u32 birth, u32 cause, u64 duration_ns)
+{
+    if (duration_ns)
+        add_timing((struct process_id){pid, birth}, PROBE_FAULTS, SERIES_WAIT + cause, 0,
+                   duration_ns, 0);
+    return 0;
+}
+
 /* Counts the fault's waits, and returns their sum. */
 static __always_inline u64 count_waits(struct thread *thread)
 {
@@ -110,8 +119,7 @@ static __always_inline u64 count_waits(struct thread *thread)
     charge_wakeups_to_scheduler(fault);
 #pragma unroll
     for (int cause = 0; cause < WAIT_CAUSES; cause++) {
-        if (fault->waits_ns[cause])
-            add_amount(thread->process, PROBE_FAULTS, SERIES_WAIT + cause, fault->waits_ns[cause]);
+        time_wait(thread->process.pid, thread->process.birth, cause, fault->waits_ns[cause]);
         waited_ns += fault->waits_ns[cause];
     }
     add_amount(thread->process, PROBE_FAULTS, SERIES_OFF_CPU, fault->off_cpu_ns);
@@ -151,7 +159,6 @@ static __always_inline u64 region_label(struct fault *fault)
     return (mapping->end ? REGION_ANONYMOUS : REGION_UNKNOWN) << 8;
 }
 
-/* Global, so that it is verified once and not once for each path that reaches it. */
 __noinline int sample_fault(u32 kind, u64 duration_ns, u64 weight_ns)
 {
     struct thread *thread = traced_thread(current_task());

@@ -1,5 +1,33 @@
-//! The native half of mitrace.
+//! The native half of mitrace: it loads and attaches BPF programs, reads their maps, and unwinds
+//! and names stacks. Every decision is left to Python; `_native.pyi` describes this interface.
 
+mod btf;
+mod cells;
+mod map;
+mod object;
+mod perf;
 mod stacks;
 
-pub use stacks::Stacks;
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::btf::KernelTypes;
+    #[pymodule_export]
+    use crate::cells::{take_counters, take_timings, wait_for_programs};
+    #[pymodule_export]
+    use crate::map::Map;
+    #[pymodule_export]
+    use crate::object::{Link, Object};
+    #[pymodule_export]
+    use crate::perf::PerfEvent;
+    #[pymodule_export]
+    use crate::stacks::Stacks;
+
+    #[pymodule_init]
+    fn init(_: &super::Bound<'_, super::PyModule>) -> super::PyResult<()> {
+        crate::object::capture_libbpf_log();
+        Ok(())
+    }
+}

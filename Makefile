@@ -1,0 +1,62 @@
+# The system's Python starts faster than a version manager's, and guests and sudo can reach it.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+CARGO_FLAGS := --manifest-path python/native/Cargo.toml
+
+NATIVE := python/mitrace/_native.abi3.so
+NATIVE_SOURCES := $(wildcard bpf/* python/native/Cargo.*) python/native/build.rs \
+	$(shell find python/native/src -name '*.rs')
+WORKLOAD_DIR := build/workloads/$(shell uname -m)
+WORKLOADS := $(patsubst tests/workloads/%.c,$(WORKLOAD_DIR)/%,$(wildcard tests/workloads/*.c))
+
+.PHONY: all demo test test-host lint format workloads test-tools clean
+
+all: $(NATIVE)
+
+demo: all
+	$(SUDO) $(BIN)/mitrace demo
+
+test: lint test-host
+
+test-host: all test-tools workloads
+	$(SUDO) $(BIN)/python -m pytest tests/unit tests/live
+
+lint: all test-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	cargo fmt $(CARGO_FLAGS) --check
+	cargo clippy $(CARGO_FLAGS) --release --locked --quiet -- -D warnings
+	clang-format --dry-run --Werror bpf/* tests/workloads/*.[ch]
+
+format: test-tools
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+	cargo fmt $(CARGO_FLAGS)
+	clang-format -i bpf/* tests/workloads/*.[ch]
+
+clean:
+	rm -rf .venv build dist python/native/target $(NATIVE)
+
+$(BIN)/maturin: scripts/packages/build.txt
+	scripts/install-packages build
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'maturin>=1.8,<2' 'pip>=25.1'
+	touch $@
+
+$(NATIVE): $(NATIVE_SOURCES) pyproject.toml $(BIN)/maturin
+	VIRTUAL_ENV=$(CURDIR)/.venv CARGO_INCREMENTAL=1 $(BIN)/maturin develop --release --quiet
+	touch $@
+
+test-tools: .venv/test-tools
+.venv/test-tools: pyproject.toml scripts/packages/test.txt $(BIN)/maturin
+	scripts/install-packages test
+	$(BIN)/pip install --quiet --group dev
+	touch $@
+
+# No frame pointers, as in most distributions' binaries.
+workloads: $(WORKLOADS)
+$(WORKLOAD_DIR)/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) | test-tools
+	@mkdir -p $(@D)
+	$(CC) -O2 -fomit-frame-pointer -Wall -Werror -pthread $(if $(filter %_i386,$*),-m32) -o $@ $<

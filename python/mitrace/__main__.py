@@ -1,0 +1,5 @@
+import sys
+
+from mitrace.cli.main import main
+
+sys.exit(main())

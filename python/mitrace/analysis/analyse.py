@@ -1,0 +1,109 @@
+"""The fold from a capture to its report. A live trace and a saved one both come through here."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from mitrace.analysis import figures, verdicts
+from mitrace.analysis.figures.common import percentiles
+from mitrace.analysis.fold import Fold, Timeline, heaviest_first
+from mitrace.analysis.quality import quality
+from mitrace.analysis.subject import Subject
+from mitrace.model.capture import USAGE, Capture, Header, Interval
+from mitrace.model.report import Moment, Report
+from mitrace.model.tally import Json, Stack, Tally
+from mitrace.units import utc
+
+LISTED_PROCESSES = 100
+
+
+def analyse(capture: Capture) -> Report:
+    fold, timeline = Fold(), Timeline()
+    for interval in capture.intervals:
+        fold.add(interval)
+        timeline.add(interval)
+
+    header, trace = capture.header, fold.total
+    target = whole_target(header, trace)
+    # PID 0 is a sum of light processes, or a name in brackets for an owner that is not known.
+    listed = [key for key in target.keys if key.pid or key.group.startswith("[")][:LISTED_PROCESSES]
+    others = [key for key in target.keys if key not in listed]
+    start_ns = trace.start_ns or header.started_ns
+    return Report(
+        header=header,
+        ending=capture.ending,
+        start_ns=start_ns,
+        started=utc(start_ns),
+        duration_ns=trace.duration_ns,
+        process_count=len(target.pids) + fold.folded_processes,
+        processes=[
+            process_figures(replace(target, keys=[key])) | {"pid": key.pid, "start_ns": key.start_ns}
+            for key in listed
+        ],
+        others=process_figures(replace(target, keys=others)),
+        total=process_figures(target),
+        system={
+            probe: figures.SYSTEM[probe](target) for probe in header.probes if probe in figures.SYSTEM
+        },
+        verdicts=verdicts.judge(target),
+        quality=quality(target, capture.ending),
+        timeline=timeline.moments,
+        moments=[_moment_figures(header, moment, start_ns) for moment in timeline.moments],
+        stacks={probe: _named_stacks(trace, probe) for probe in header.probes},
+    )
+
+
+def whole_target(header: Header, trace: Interval) -> Subject:
+    return Subject(header, trace, heaviest_first(trace.processes))
+
+
+def process_figures(subject: Subject) -> Json:
+    """A process, or a sum of them, as the JSON shows it."""
+    process: Json = {
+        "pid": None,
+        "start_ns": None,
+        "comm": subject.process.comm or None,
+        "cpu_ns": subject.cpu_ns,
+        "waiting_ns": subject.usage["waiting_ns"],
+        "wall_ns": subject.usage["wall_ns"],
+        **{probe: figures.PER_PROCESS[probe](subject) for probe in subject.header.probes},
+    }
+    for path in subject.header.unavailable:
+        _blank(process, path.split("."))
+    return process
+
+
+def _blank(node: object, path: list[str]) -> None:
+    """Sets the figure at `path` to None. `*` stands for every member of a list or an object."""
+    if isinstance(node, list) and path[0] == "*" and path[1:]:
+        for member in node:
+            _blank(member, path[1:])
+    elif isinstance(node, dict):
+        for key in list(node) if path[0] == "*" else {path[0]} & node.keys():
+            if path[1:]:
+                _blank(node[key], path[1:])
+            else:
+                node[key] = None
+
+
+def _moment_figures(header: Header, moment: Moment, start_ns: int) -> Json:
+    def headline(tally: Tally) -> Json:
+        counters = tally.counters
+        return {"count": counters["count"], "lost_ns": counters["cost_ns"], **percentiles(tally)}
+
+    return {
+        "offset_ns": moment.start_ns - start_ns,
+        "duration_ns": moment.duration_ns,
+        "cpu_ns": moment.tallies.get(USAGE, Tally()).counters["cpu_ns"],
+        **{probe: headline(moment.tallies.get(probe, Tally())) for probe in header.probes},
+    }
+
+
+def _named_stacks(trace: Interval, probe: str) -> Counter[Stack]:
+    stacks: Counter[Stack] = Counter()
+    for process in trace.processes.values():
+        if probe in process.tallies:
+            for stack, weight_ns in process.tallies[probe].stacks.items():
+                stacks[(process.comm, *stack)] += weight_ns
+    return stacks

@@ -1,0 +1,14 @@
+"""One module a probe, each turning a subject's tally into that probe's part of the JSON."""
+
+from collections.abc import Callable
+
+from mitrace.analysis.figures import faults
+from mitrace.analysis.subject import Subject
+from mitrace.model.tally import Json
+
+PER_PROCESS: dict[str, Callable[[Subject], Json]] = {
+    "faults": faults.figures,
+}
+
+# What belongs to no one process, for the probes that have any. The subject is the whole target.
+SYSTEM: dict[str, Callable[[Subject], Json]] = {}

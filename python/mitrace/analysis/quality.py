@@ -1,0 +1,61 @@
+"""How far a report can be trusted: what was lost, what could not be seen, and what it cost."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from mitrace.analysis.figures.common import whole_share
+from mitrace.analysis.subject import Subject
+from mitrace.analysis.verdicts import visibility
+from mitrace.model.capture import Ending
+from mitrace.model.tally import Json, Stack
+from mitrace.units import number, percent, ratio
+
+NOTEWORTHY_SEEN_SHARE = 0.95
+
+LOSSES = {
+    "events": "{n} events did not fit the kernel's tables, so totals are too low. Try a shorter -i.",
+    "stacks": "{n} stack samples did not fit the buffer. Totals are not affected.",
+    "threads": "{n} threads or processes did not fit the kernel's tables, and were not traced.",
+    "connections": "{n} connections did not fit the kernel's tables.",
+    "merged_stacks": "{n} of the lightest stacks are summed under [other stacks].",
+}
+
+
+def quality(target: Subject, ending: Ending) -> Json:
+    probes = target.header.probes
+    stacks: Counter[Stack] = Counter()
+    for probe in probes:
+        stacks.update(target.tally(probe).stacks)
+    overheads = [target.tally(probe).counters.get("overhead_ns") for probe in probes]
+    known = [ns for ns in overheads if ns is not None]
+    return {
+        "lost": {kind: n for kind, n in sorted(target.trace.lost.items()) if n},
+        "traced_share": {probe: target.traced_share(probe) for probe in probes},
+        "seen_share": visibility.seen_share(target),
+        "whole_stack_share": whole_share(stacks),
+        "overhead_share": ratio(sum(known), target.cpu_ns) if known else None,
+        "cut_short": ending.reason is None,
+        "notes": _notes(target, ending),
+    }
+
+
+def _notes(target: Subject, ending: Ending) -> list[str]:
+    header = target.header
+    notes = ["The capture is cut short: the trace did not end cleanly."] * (ending.reason is None)
+    notes += [*header.notes, *target.trace.notes, *sorted(set(header.unavailable.values()))]
+    notes += [
+        LOSSES.get(kind, f"{{n}} lost: {kind}.").replace("{n}", number(n))
+        for kind, n in sorted(target.trace.lost.items())
+        if n
+    ]
+    notes += [
+        f"To keep within the budget, {probe} were traced {percent(target.traced_share(probe))} of "
+        "the time: totals are scaled estimates, and rare stalls may be missed."
+        for probe in header.probes
+        if target.traced_share(probe) < 1
+    ]
+    seen = visibility.seen_share(target)
+    if seen is not None and seen < NOTEWORTHY_SEEN_SHARE and target.usage["faults"] >= visibility.MIN_FAULTS:
+        notes.append(visibility.UNSEEN_FAULTS)
+    return notes

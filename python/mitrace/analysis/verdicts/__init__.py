@@ -1,0 +1,108 @@
+"""One module of rules a probe, and the order in which they are asked. See docs/verdicts.md."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Protocol
+
+from mitrace.analysis.subject import Subject
+from mitrace.analysis.verdicts import cpu, faults, visibility
+from mitrace.model.capture import ProcessKey
+from mitrace.model.report import LEVELS, Verdict
+
+MAX_VERDICTS_PER_ID = 5
+
+
+class Rules(Protocol):
+    def judge(self, subject: Subject) -> Iterable[Verdict]:
+        """What is wrong with the subject, if anything."""
+
+    def all_clear(self, subject: Subject) -> Verdict:
+        """The probe's `ok`, for when nothing is."""
+
+
+RULES: dict[str, Rules] = {
+    "faults": faults,
+}
+
+
+def judge(target: Subject) -> list[Verdict]:
+    """Every verdict on the target, worst first."""
+    if not target.keys:
+        return [visibility.nothing_seen(target)]
+    found = _search(target)
+    for probe in target.header.probes:
+        blind = visibility.blind_probe(target, probe)
+        if blind:
+            found.append(blind)
+        elif not any(_speaks_of(verdict, probe) for verdict in found):
+            found.append(RULES[probe].all_clear(target))
+    return _ranked(found)
+
+
+def _speaks_of(verdict: Verdict, probe: str) -> bool:
+    return verdict.probe == probe or verdict.id.startswith(f"{probe}.")
+
+
+def _search(target: Subject) -> list[Verdict]:
+    """Workers that share a name are judged as one. Then each is judged alone, so that healthy
+    siblings cannot hide it, and last all together, so that a spread-out loss cannot hide either.
+    """
+    by_name: defaultdict[str, list[ProcessKey]] = defaultdict(list)
+    for key in target.keys:
+        by_name[target.trace.processes[key].comm].append(key)
+
+    found = []
+    for keys in by_name.values():
+        group = _ask(replace(target, keys=keys))
+        sick: defaultdict[str, dict[ProcessKey, Verdict]] = defaultdict(dict)
+        for key in keys if len(keys) > 1 else []:
+            for id_, verdict in _ask(replace(target, keys=[key])).items():
+                if id_ not in group or not group[id_].reaches(verdict.level):
+                    sick[id_][key] = verdict
+        for id_, alone in sick.items():
+            together = _ask(replace(target, keys=list(alone))).get(id_)
+            group[id_] = together or next(iter(alone.values()))
+        found += group.values()
+
+    if len(by_name) > 1:
+        raised = {verdict.id for verdict in found}
+        found += [verdict for id_, verdict in _ask(target).items() if id_ not in raised]
+    return found
+
+
+def _ask(subject: Subject) -> dict[str, Verdict]:
+    """The subject's verdicts by id. Where two probes see one cause, the graver reading stands."""
+    verdicts: dict[str, Verdict] = {}
+    for verdict in sorted(_raised(subject), key=_severity, reverse=True):
+        verdicts.setdefault(verdict.id, verdict)
+    return verdicts
+
+
+def _raised(subject: Subject) -> Iterator[Verdict]:
+    for probe in subject.header.probes:
+        yield from RULES[probe].judge(subject)
+    yield from cpu.judge(subject)
+
+
+def _severity(verdict: Verdict) -> tuple[int, int]:
+    return LEVELS.index(verdict.level), verdict.lost_ns
+
+
+def _ranked(verdicts: list[Verdict]) -> list[Verdict]:
+    by_id: defaultdict[str, list[Verdict]] = defaultdict(list)
+    for verdict in sorted(verdicts, key=_severity, reverse=True):
+        by_id[verdict.id].append(verdict)
+    kept = []
+    for alike in by_id.values():
+        kept += alike[:MAX_VERDICTS_PER_ID]
+        if milder := alike[MAX_VERDICTS_PER_ID:]:
+            kept[-1].evidence.append(f"{len(milder)} more groups of processes have it less badly.")
+    # Among those that call for action, the time lost decides.
+    return sorted(
+        kept,
+        key=lambda it: (it.reaches("warning"), it.reaches("info"), it.lost_ns, _severity(it)),
+        reverse=True,
+    )

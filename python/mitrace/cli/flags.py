@@ -1,0 +1,128 @@
+"""The flags that several commands share, and what they mean."""
+
+from __future__ import annotations
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
+
+from mitrace.cli import values
+from mitrace.errors import UsageError
+from mitrace.host import target as targets
+from mitrace.model.report import LEVELS, Verdict
+from mitrace.render import FORMATS
+from mitrace.trace.backend import Options
+from mitrace.units import SECOND
+
+DEFAULT_BUDGET = 0.02
+# Faults, stalls and retransmits are cheap or rare, and missing one long stall would mislead.
+UNBUDGETED_COMMANDS = ("faults", "thp", "tcp", "demo")
+FAIL_ON_MET = 1
+
+
+def add_target(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (TARGET | -- COMMAND...)"
+    group = parser.add_argument_group("target, or `-- COMMAND...` to start one")
+    one = group.add_mutually_exclusive_group()
+    one.add_argument(
+        "-p",
+        "--pid",
+        type=values.pids,
+        nargs="+",
+        action="extend",
+        metavar="PID[,PID]",
+        help="these processes, their threads and their descendants",
+    )
+    one.add_argument("--comm", metavar="NAME", help="processes of this name, also later ones")
+    one.add_argument("--cgroup", metavar="PATH", help="processes in or below this cgroup")
+    one.add_argument("--unit", metavar="NAME", help="processes of this systemd unit")
+    one.add_argument("--container", metavar="ID", help="processes of this container")
+    one.add_argument("--all", action="store_true", help="the whole host, except mitrace")
+    group.add_argument("--no-children", action="store_true", help="leave out descendants")
+
+
+def target(arguments: Namespace) -> targets.Target:
+    children = not arguments.no_children
+    named = [kind for kind in ("comm", "cgroup", "unit", "container") if getattr(arguments, kind) is not None]
+    if arguments.command is not None:
+        if arguments.pid or named or arguments.all:
+            raise UsageError("give either a target or `-- COMMAND`, not both.")
+        if not arguments.command:
+            raise UsageError("a command must follow `--`.")
+        return targets.command(arguments.command, children)
+    if arguments.pid:
+        return targets.pids([pid for given in arguments.pid for pid in given], children)
+    if not (named or arguments.all):
+        raise UsageError("what shall be traced? Give -p PID, `-- COMMAND`, or a target in --help.")
+    if arguments.no_children:
+        raise UsageError("--no-children goes with -p or `-- COMMAND`.")
+    if arguments.all:
+        return targets.whole_host()
+    kind = named[0]
+    name = getattr(arguments, kind)
+    return targets.comm(name) if kind == "comm" else targets.cgroup(kind, name)
+
+
+def add_tracing(parser: ArgumentParser, default_duration: str) -> None:
+    group = parser.add_argument_group("tracing")
+    group.add_argument(
+        "-d",
+        "--duration",
+        type=values.duration_ns,
+        metavar="TIME",
+        help=f"how long, such as 30 or 5m; 0 is until Ctrl-C (default: {default_duration})",
+    )
+    group.add_argument(
+        "-i",
+        "--interval",
+        type=values.interval_ns,
+        default=SECOND,
+        metavar="TIME",
+        help="the length of an interval (default: 1 s)",
+    )
+    group.add_argument(
+        "--budget",
+        type=values.budget,
+        default=SUPPRESS,
+        metavar="SHARE",
+        help="the most that tracing may cost the target, such as 2%%, or off "
+        "(default: off for faults, thp and tcp, else 2%%)",
+    )
+
+
+def options(arguments: Namespace, probes: Sequence[str], default_duration_ns: int | None) -> Options:
+    duration_ns = default_duration_ns if arguments.duration is None else arguments.duration
+    default_budget = None if arguments.subcommand in UNBUDGETED_COMMANDS else DEFAULT_BUDGET
+    return Options(
+        probes=list(probes),
+        duration_ns=duration_ns or None,
+        interval_ns=arguments.interval,
+        budget=getattr(arguments, "budget", default_budget),
+    )
+
+
+def add_output(parser: ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
+    group = parser.add_argument_group("output")
+    one = group.add_mutually_exclusive_group()
+    one.add_argument(
+        "--format",
+        type=str.lower,
+        choices=formats,
+        default="text",
+        metavar="FORMAT",
+        help=f"of standard output: {', '.join(formats)}",
+    )
+    one.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="short for --format json"
+    )
+    group.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=LEVELS,
+        metavar="LEVEL",
+        help="exit 1 if a verdict is at least info, warning or critical",
+    )
+
+
+def fail_on(arguments: Namespace, verdicts: Iterable[Verdict]) -> int:
+    met = arguments.fail_on and any(verdict.reaches(arguments.fail_on) for verdict in verdicts)
+    return FAIL_ON_MET if met else 0

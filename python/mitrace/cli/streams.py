@@ -1,0 +1,41 @@
+"""Standard output for results and standard error for all else, either of which may go away."""
+
+from __future__ import annotations
+
+import errno
+import os
+import select
+import sys
+from contextlib import suppress
+
+from mitrace.errors import FileError
+from mitrace.render.names import printable
+
+STDOUT, STDERR = 1, 2
+
+
+def say(message: str) -> None:
+    with suppress(OSError):
+        _write(STDERR, "".join(printable(line) + "\n" for line in message.split("\n")))
+
+
+def emit(result: str | bytes) -> None:
+    try:
+        _write(STDOUT, result)
+    except OSError as error:
+        # The reader has had enough (`| head`), or the terminal is gone.
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise FileError(f"cannot write to standard output: {error.strerror}.") from error
+
+
+def _write(descriptor: int, data: str | bytes) -> None:
+    """Unbuffered, so that nothing is left to fail as Python exits."""
+    if isinstance(data, str):
+        on_terminal = os.isatty(descriptor) and sys.stdout is not None
+        data = data.encode(sys.stdout.encoding if on_terminal else "utf-8", "replace")
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:
+            select.select([], [descriptor], [])

@@ -1,0 +1,69 @@
+"""`mitrace faults`, `thp`, `syscalls`, `tcp` and `triage`: trace, then report."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+
+from mitrace.cli import flags
+from mitrace.cli.streams import STDERR, emit, say
+from mitrace.host.target import Target
+from mitrace.model.capture import PROBES
+from mitrace.model.report import Report
+from mitrace.render import render
+from mitrace.render.names import printable
+from mitrace.trace.backend import Options
+from mitrace.trace.session import Session
+from mitrace.units import SECOND, duration
+
+DEFAULT_DURATION_NS = 10 * SECOND
+COMMAND_FAILED = 5
+
+
+def configure(parser: ArgumentParser) -> None:
+    flags.add_target(parser)
+    flags.add_tracing(parser, "10 s, or until the command ends")
+    flags.add_output(parser)
+
+
+def run(arguments: Namespace) -> int:
+    target = flags.target(arguments)
+    probes = PROBES if arguments.subcommand == "triage" else [arguments.subcommand]
+    options = flags.options(arguments, probes, None if target.command else DEFAULT_DURATION_NS)
+    return trace_and_report(arguments, target, options)
+
+
+def trace_and_report(arguments: Namespace, target: Target, options: Options) -> int:
+    report = _trace(target, options)
+    emit(render(report, arguments.format))
+    command = report.ending.command
+    # Ctrl-C reaches the command too, and is no failure of its own.
+    if command and command["exit_code"] and report.ending.reason != "signal":
+        return COMMAND_FAILED
+    return flags.fail_on(arguments, report.verdicts)
+
+
+def announce(session: Session) -> None:
+    """Scripts wait for this line, so it comes only once the probes are live."""
+    duration_ns = session.options.duration_ns
+    until = "until it ends" if session.target.command else "until Ctrl-C"
+    how_long = f"for {duration(duration_ns)}" if duration_ns else until
+    probes = ", ".join(session.capture.header.probes)
+    say(f"Tracing {probes} in {printable(session.target.name)} {how_long}.")
+
+
+def _trace(target: Target, options: Options) -> Report:
+    with Session(target, options) as session:
+        announce(session)
+        capture = session.capture
+        # A command writes to our standard error, and would scramble the live view.
+        if os.isatty(STDERR) and not target.command:
+            from mitrace.render.progress import with_progress
+
+            shown = with_progress(capture.intervals, capture.header.probes, options.duration_ns)
+            capture = replace(capture, intervals=shown)
+
+        from mitrace.analysis.analyse import analyse
+
+        return analyse(capture)

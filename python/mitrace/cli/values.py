@@ -1,0 +1,51 @@
+"""Reading the values of flags, as people type them."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentTypeError
+
+from mitrace.units import MS, SECOND
+
+NUMBER = r"(\d{1,9}(?:\.\d*)?|\.\d+)"
+TIME_UNITS = {
+    "ms": MS,
+    **dict.fromkeys(("", "s", "sec"), SECOND),
+    **dict.fromkeys(("m", "min"), 60 * SECOND),
+    "h": 3600 * SECOND,
+    "d": 86400 * SECOND,
+}
+MIN_INTERVAL_NS = 50 * MS
+
+
+def duration_ns(text: str) -> int:
+    """`30`, `1.5s`, `5m` or `1h30m`."""
+    part = rf"{NUMBER}\s*(ms|sec|s|min|m|h|d)\s*"
+    typed = text.strip().lower()
+    typed += "s" if re.fullmatch(NUMBER, typed) else ""
+    if not re.fullmatch(f"(?:{part})+", typed):
+        raise ArgumentTypeError(f"{text!r} is not a length of time, such as 30, 500ms, 5m or 1h")
+    return round(sum(float(n) * TIME_UNITS[unit] for n, unit in re.findall(part, typed)))
+
+
+def interval_ns(text: str) -> int:
+    if duration_ns(text) < MIN_INTERVAL_NS:
+        raise ArgumentTypeError(f"{text!r} is too short: the least is 50ms")
+    return duration_ns(text)
+
+
+def pids(text: str) -> list[int]:
+    """Separated by commas or by white space, as `pgrep` and `pidof` print them."""
+    words = text.replace(",", " ").split()
+    if not words or not all(re.fullmatch("[0-9]{1,10}", word) and int(word) for word in words):
+        raise ArgumentTypeError(f"{text!r} is not a PID or a list of them; for a name, use --comm")
+    return [int(word) for word in words]
+
+
+def budget(text: str) -> float | None:
+    if text.strip().lower() == "off":
+        return None
+    percentage = re.fullmatch(rf"{NUMBER}\s*%", text.strip())
+    if not percentage or not 0 < float(percentage[1]) <= 100:
+        raise ArgumentTypeError(f"{text!r} is neither 'off' nor a percentage, such as 2%")
+    return float(percentage[1]) / 100

@@ -1,0 +1,85 @@
+"""Finding a cgroup from its path, its systemd unit or its container, with no daemon to ask."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mitrace.errors import UsageError
+from mitrace.host.files import read_text
+
+ROOT = Path("/sys/fs/cgroup")
+
+# Docker, containerd, CRI-O and Podman, under the systemd and the cgroupfs driver. Podman's
+# libpod-conmon-ID is the container's monitor, and does not match.
+CONTAINER = re.compile(r"(?:(?:docker|cri-containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?")
+UNIT_SUFFIXES = (".service", ".scope", ".slice", ".socket", ".mount", ".swap")
+
+
+def hierarchies(root: Path = ROOT) -> list[Path]:
+    """Where cgroups are mounted: version 2 first, then those of version 1 that runtimes use."""
+    candidates = [root, root / "unified", root / "systemd", root / "memory", root / "pids"]
+    return [path for path in candidates if is_cgroup(path)]
+
+
+def is_cgroup(path: Path) -> bool:
+    return os.path.exists(path / "cgroup.procs")
+
+
+def cgroup_id(path: Path) -> int:
+    """The id by which BPF knows a version 2 cgroup; 0 for version 1, or one that is gone."""
+    try:
+        return path.stat().st_ino if (path / "cgroup.controllers").exists() else 0
+    except OSError:
+        return 0
+
+
+def members(path: Path) -> set[int]:
+    """The processes in a cgroup and below it. Those outside our PID namespace are listed as 0."""
+    lists = (read_text(Path(folder, "cgroup.procs")) or "" for folder, _, _ in os.walk(path))
+    return {int(pid) for text in lists for pid in text.split()} - {0}
+
+
+def by_path(path: str, root: Path = ROOT) -> Path:
+    """Takes a path in the file system, or one as /proc/PID/cgroup shows it."""
+    relative = path.removeprefix("0::").lstrip("/")
+    for candidate in [Path(path).absolute(), *(top / relative for top in hierarchies(root))]:
+        if is_cgroup(candidate):
+            return candidate
+    raise UsageError(f"there is no cgroup {path}. `cat /proc/PID/cgroup` shows a process's own.")
+
+
+def by_unit(name: str, root: Path = ROOT) -> Path:
+    unit = name if name.endswith(UNIT_SUFFIXES) else f"{name}.service"
+    for top in hierarchies(root):
+        found = [path for path in _walk(top) if path.name == unit]
+        if found:
+            # The system's own unit lies nearer the top than a user's or a container's namesake.
+            return min(found, key=lambda path: (len(path.parts), path))
+    raise UsageError(f"{unit} has no cgroup, so it is not running. See `systemctl status {unit}`.")
+
+
+def by_container(identifier: str, root: Path = ROOT) -> Path:
+    """Takes the container's id or its first digits, with or without Kubernetes' `runtime://`."""
+    prefix = identifier.rpartition("://")[2].lower()
+    for top in hierarchies(root):
+        found: dict[str, Path] = {}
+        for path in _walk(top):
+            container = CONTAINER.fullmatch(path.name)
+            if prefix and container and container[1].startswith(prefix):
+                found.setdefault(container[1], path)
+        if len(found) > 1:
+            ids = ", ".join(sorted(full_id[:12] for full_id in found))
+            raise UsageError(f"{identifier} fits several containers ({ids}). Give more of the id.")
+        if found:
+            return found.popitem()[1]
+    raise UsageError(
+        f"no running container has an id that starts with {identifier}. "
+        "Give the id, not the name: `docker ps`, `podman ps` or `crictl ps` shows it."
+    )
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    return (Path(folder) for folder, _, _ in os.walk(top))

@@ -1,0 +1,44 @@
+"""Reading the kernel's small text files, any of which may be absent or forbidden."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+
+def decode(raw: bytes) -> str:
+    """Names from the kernel are bytes. Those that are not UTF-8 become visible escapes."""
+    return raw.decode(errors="backslashreplace")
+
+
+def read_text(path: str | Path) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            return decode(file.read()).removesuffix("\n")
+    except OSError:
+        return None
+
+
+def read_int(path: str | Path) -> int | None:
+    try:
+        return int(read_text(path) or "")
+    except ValueError:
+        return None
+
+
+def read_choice(path: str | Path) -> str | None:
+    """The option in brackets, from a file such as `always [madvise] never`."""
+    chosen = re.search(r"\[(.+?)\]", read_text(path) or "")
+    return chosen[1] if chosen else None
+
+
+def read_fields(path: str | Path, separator: str = ":") -> dict[str, str]:
+    """A file of `name: value` lines, such as /proc/PID/status."""
+    lines = (line.partition(separator) for line in (read_text(path) or "").split("\n"))
+    return {name.strip(): value.strip() for name, found, value in lines if found}
+
+
+def cpu_list(text: str) -> list[int]:
+    """The CPUs in a list such as `0-3,8`."""
+    spans = (span.partition("-") for span in text.split(",") if span)
+    return [cpu for low, _, high in spans for cpu in range(int(low), int(high or low) + 1)]

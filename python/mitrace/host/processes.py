@@ -1,0 +1,69 @@
+"""Processes as /proc shows them. None of these reads takes a process's address-space lock."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mitrace.host.files import read_text
+
+NS_PER_TICK = 10_000_000
+PF_KTHREAD = 0x200000
+
+
+class ProcessStat(NamedTuple):
+    pid: int
+    comm: str
+    parent: int
+    birth: int  # clock ticks since boot
+    kernel_thread: bool
+    exited: bool
+
+
+def stat(pid: int) -> ProcessStat | None:
+    text = read_text(f"/proc/{pid}/stat")
+    if not text:
+        return None
+    # The name can hold anything, brackets included, so count fields from the last bracket.
+    head, _, tail = text.rpartition(")")
+    fields = tail.split()
+    return ProcessStat(
+        pid=pid,
+        comm=head.partition("(")[2],
+        parent=int(fields[1]),
+        birth=int(fields[19]),
+        kernel_thread=bool(int(fields[6]) & PF_KTHREAD),
+        # A main thread that has ended shows as a zombie while the other threads run on.
+        exited=fields[0] in "ZX" and int(fields[17]) <= 1,
+    )
+
+
+def all_processes() -> list[ProcessStat]:
+    found = (stat(int(name)) for name in os.listdir("/proc") if name.isdigit())
+    return [process for process in found if process and not process.exited]
+
+
+def descendants(roots: Iterable[int]) -> list[ProcessStat]:
+    """The processes below `roots`. mitrace itself is left out, as when it traces its own shell."""
+    children = defaultdict(list)
+    for process in all_processes():
+        if process.pid != os.getpid() and not process.kernel_thread:
+            children[process.parent].append(process)
+    found = [child for root in roots for child in children.pop(root, [])]
+    for process in found:
+        found += children.pop(process.pid, [])
+    return found
+
+
+def thread_ids(pid: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def host_thread_count() -> int:
+    loadavg = read_text("/proc/loadavg")
+    return int(loadavg.split()[3].partition("/")[2]) if loadavg else 0

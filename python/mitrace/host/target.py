@@ -1,0 +1,112 @@
+"""What the user asked to trace, checked against the host."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mitrace.errors import CannotTraceError, UsageError
+from mitrace.host import cgroups, processes
+from mitrace.host.files import decode, read_fields
+from mitrace.host.processes import ProcessStat
+
+COMM_BYTES = 15
+
+
+@dataclass
+class Target:
+    kind: str  # "pid", "command", "comm", "cgroup", "unit", "container" or "all"
+    name: str  # for people; never a command's arguments
+    roots: list[ProcessStat] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
+    comm: bytes = b""
+    cgroup: Path | None = None
+    children: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def broad(self) -> bool:
+        """Can a process join the target without descending from one that is in it?"""
+        return self.kind not in ("pid", "command")
+
+    def running(self) -> list[ProcessStat]:
+        """The target's processes right now. A command has none until it is started."""
+        if self.kind == "pid":
+            alive = [root for root in self.roots if _still_runs(root)]
+            below = processes.descendants(root.pid for root in alive) if self.children else []
+            return list({process.pid: process for process in alive + below}.values())
+        if self.cgroup:
+            found = [it for it in map(processes.stat, sorted(cgroups.members(self.cgroup))) if it]
+        else:
+            found = processes.all_processes() if self.broad else []
+        return [
+            process
+            for process in found
+            if not (process.kernel_thread or process.exited or process.pid == os.getpid())
+            and (not self.comm or process.comm == decode(self.comm))
+        ]
+
+
+def pids(numbers: Sequence[int], children: bool) -> Target:
+    if os.path.realpath("/proc/self") != f"/proc/{os.getpid()}":
+        raise CannotTraceError(
+            "/proc is missing or belongs to another PID namespace, so its PIDs would be the "
+            "wrong ones. Mount this namespace's own: mount -t proc proc /proc"
+        )
+    target = Target("pid", "", children=children)
+    for number in numbers:
+        pid = int(read_fields(f"/proc/{number}/status").get("Tgid", number))
+        process = processes.stat(pid)
+        if process is None:
+            raise UsageError(f"no such process: {number}. `pgrep NAME` finds a PID.")
+        if process.exited:
+            raise UsageError(f"process {pid} has exited, and waits for its parent to collect it.")
+        if process.kernel_thread:
+            raise UsageError(
+                f"{pid} ({process.comm}) is a kernel thread, with no memory or syscalls of its "
+                "own. Trace the process that it works for, or use --all."
+            )
+        if pid == os.getpid():
+            raise UsageError(f"{pid} is mitrace itself.")
+        if pid != number:
+            target.notes.append(f"{number} is a thread, so its process, {pid}, was traced.")
+        if process not in target.roots:
+            target.roots.append(process)
+    target.name = ", ".join(f"{root.comm} ({root.pid})" for root in target.roots)
+    return target
+
+
+def command(argv: Sequence[str], children: bool) -> Target:
+    if shutil.which(argv[0]) is None:
+        problem = "is not executable" if os.path.exists(argv[0]) else "was not found"
+        raise UsageError(f"the command {argv[0]} {problem}.")
+    name = _typed(os.path.basename(argv[0]))
+    return Target("command", name, command=list(argv), children=children)
+
+
+def comm(name: str) -> Target:
+    if not name:
+        raise UsageError("--comm needs a process name.")
+    # The kernel keeps only the start of a name.
+    return Target("comm", _typed(name), comm=os.fsencode(name)[:COMM_BYTES])
+
+
+def cgroup(kind: str, name: str) -> Target:
+    find = {"cgroup": cgroups.by_path, "unit": cgroups.by_unit, "container": cgroups.by_container}
+    return Target(kind, _typed(name), cgroup=find[kind](name))
+
+
+def whole_host() -> Target:
+    return Target("all", "all processes")
+
+
+def _still_runs(process: ProcessStat) -> bool:
+    now = processes.stat(process.pid)
+    return now is not None and now.birth == process.birth and not now.exited
+
+
+def _typed(argument: str) -> str:
+    return decode(os.fsencode(argument))

@@ -1,0 +1,1 @@
+"""Plain data: what a trace measures (`Capture`) and what is concluded from it (`Report`)."""

@@ -1,0 +1,97 @@
+"""A capture: a header, a stream of intervals, and how the trace ended."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mitrace.model.tally import Json, Tally
+
+PROBES = ("faults", "thp", "syscalls", "tcp")
+
+# Beside the probes, every process has a tally of the kernel's own counters: `cpu_ns`, `waiting_ns`
+# (runnable, without a CPU), `wall_ns` (all three summed over threads), `lifetime_ns`, `faults`
+# and `switches`.
+USAGE = "usage"
+
+
+class ProcessKey(NamedTuple):
+    pid: int
+    start_ns: int  # since boot, to the clock tick; it tells a process from one that reuses its PID
+    group: str = ""  # with PID 0: the name of several processes summed, or of an unknown one
+
+
+@dataclass
+class Process:
+    comm: str
+    tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+
+    def merge(self, other: Process) -> None:
+        for name, tally in other.tallies.items():
+            self.tallies[name].merge(tally)
+
+
+@dataclass
+class Interval:
+    start_ns: int  # since the epoch, UTC
+    duration_ns: int = 0
+    processes: dict[ProcessKey, Process] = field(default_factory=dict)
+    # By probe: what belongs to no one process, such as khugepaged's CPU time.
+    system: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    # By probe: how long it was switched off to keep within the budget. Tallies are scaled already.
+    paused_ns: Counter[str] = field(default_factory=Counter)
+    lost: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def tally(self, key: ProcessKey, probe: str) -> Tally:
+        """The tally to add to, made if need be."""
+        if key not in self.processes:
+            self.processes[key] = Process(key.group)
+        return self.processes[key].tallies[probe]
+
+    def merge(self, later: Interval) -> None:
+        self.duration_ns += later.duration_ns
+        for key, process in later.processes.items():
+            if key not in self.processes:
+                self.processes[key] = Process(process.comm)
+            self.processes[key].comm = process.comm
+            self.processes[key].merge(process)
+        for probe, tally in later.system.items():
+            self.system[probe].merge(tally)
+        self.paused_ns.update(later.paused_ns)
+        self.lost.update(later.lost)
+        self.notes += [note for note in later.notes if note not in self.notes]
+
+
+@dataclass
+class Header:
+    version: str  # of mitrace
+    started_ns: int  # since the epoch, UTC
+    probes: list[str]  # those that ran
+    target: Json  # `kind` and `name`; never a command's arguments
+    options: Json
+    host: Json
+    # By probe: the settings and calibrations that its figures must be read against.
+    context: dict[str, Json] = field(default_factory=dict)
+    # What cannot be measured here and why, by its path in a process's JSON: "thp.collapses".
+    unavailable: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Ending:
+    # "duration", "exit" or "signal". It stays None in a capture that was cut short.
+    reason: str | None = None
+    # For a command: `exit_code`, `wall_ns`, `user_ns` and `system_ns`, None while it still runs.
+    command: Json | None = None
+    # The output of other tools that ran beside the trace.
+    companions: list[Json] = field(default_factory=list)
+
+
+@dataclass
+class Capture:
+    header: Header
+    intervals: Iterable[Interval]  # may be readable only once
+    ending: Ending = field(default_factory=Ending)  # filled in as `intervals` runs out

@@ -1,0 +1,55 @@
+"""Durations in log-linear buckets, laid out as in bpf/cells.h."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+BUCKET_BITS = 5
+BUCKETS_PER_OCTAVE = 1 << BUCKET_BITS
+
+
+def bucket_of(value_ns: int) -> int:
+    shift = max(0, value_ns.bit_length() - 1 - BUCKET_BITS)
+    return shift * BUCKETS_PER_OCTAVE + (value_ns >> shift)
+
+
+def bucket_start(bucket: int) -> int:
+    """The least value that falls in `bucket`."""
+    shift = max(0, bucket // BUCKETS_PER_OCTAVE - 1)
+    return (bucket - shift * BUCKETS_PER_OCTAVE) << shift
+
+
+def bucket_middle(bucket: int) -> int:
+    """Within 1.6% of every value in `bucket`."""
+    return (bucket_start(bucket) + bucket_start(bucket + 1)) // 2
+
+
+@dataclass
+class Histogram:
+    buckets: dict[int, int] = field(default_factory=dict)
+    max_ns: int = 0
+
+    @property
+    def count(self) -> int:
+        return sum(self.buckets.values())
+
+    def add(self, value_ns: int, count: int = 1) -> None:
+        bucket = bucket_of(value_ns)
+        self.buckets[bucket] = self.buckets.get(bucket, 0) + count
+        self.max_ns = max(self.max_ns, value_ns)
+
+    def merge(self, other: Histogram) -> None:
+        buckets = self.buckets
+        for bucket, count in other.buckets.items():
+            buckets[bucket] = buckets.get(bucket, 0) + count
+        self.max_ns = max(self.max_ns, other.max_ns)
+
+    def quantile(self, share: float) -> int | None:
+        """The value that `share` of the events did not exceed; None if there were none."""
+        remaining = max(1, math.ceil(share * self.count))
+        for bucket in sorted(self.buckets):
+            remaining -= self.buckets[bucket]
+            if remaining <= 0:
+                return min(bucket_middle(bucket), self.max_ns)
+        return None

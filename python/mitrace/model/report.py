@@ -1,0 +1,78 @@
+"""A report: the figures and verdicts of one capture, ready for any format."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from mitrace.model.capture import Ending, Header
+from mitrace.model.tally import Json, Stack, Tally
+
+SCHEMA = 1
+
+Level = Literal["ok", "info", "warning", "critical"]
+LEVELS: tuple[Level, ...] = ("ok", "info", "warning", "critical")
+
+
+@dataclass
+class Verdict:
+    id: str
+    level: Level
+    probe: str
+    pids: list[int]
+    lost_ns: int
+    summary: str  # one plain sentence, with its numbers
+    evidence: list[str] = field(default_factory=list)
+    # The least invasive step first, with its price, how to undo it and how to confirm it.
+    action: str = ""
+
+    def reaches(self, level: Level) -> bool:
+        return LEVELS.index(self.level) >= LEVELS.index(level)
+
+
+@dataclass
+class Moment:
+    """One step of the timeline, for all processes together."""
+
+    start_ns: int
+    duration_ns: int
+    # By probe and USAGE: the counters and the `latency` histogram, without tables or stacks.
+    tallies: dict[str, Tally]
+
+
+@dataclass
+class Report:
+    header: Header
+    ending: Ending
+    start_ns: int
+    started: str
+    duration_ns: int
+    process_count: int
+    processes: list[Json]  # worst first
+    others: Json
+    total: Json
+    system: dict[str, Json]  # by probe
+    verdicts: list[Verdict]  # worst first
+    quality: Json
+    timeline: list[Moment]
+    moments: list[Json]  # the timeline's figures
+    stacks: dict[str, Counter[Stack]]  # by probe; each starts with its process's name
+
+    def to_json(self) -> Json:
+        return {
+            "schema": SCHEMA,
+            "mitrace": self.header.version,
+            "started": self.started,
+            "duration_ns": self.duration_ns,
+            "target": self.header.target,
+            "host": self.header.host,
+            "command": self.ending.command,
+            "processes": self.processes,
+            "others": self.others,
+            "total": self.total,
+            "system": self.system,
+            "timeline": self.moments,
+            "verdicts": [asdict(verdict) for verdict in self.verdicts],
+            "quality": self.quality,
+        }

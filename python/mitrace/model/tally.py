@@ -1,0 +1,72 @@
+"""The one shape in which every probe reports, so that merging and storing are written once."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from mitrace.model.histogram import Histogram
+
+Json = dict[str, Any]
+
+# Frames from the root. The last one, in brackets, is the probe's word for the cause.
+Stack = tuple[str, ...]
+CUT_SHORT = "[truncated]"  # the first frame of a stack whose root was not reached
+OTHER_STACKS = "[other stacks]"  # the first frame of those that were summed to bound memory
+
+OTHER_ROWS = "(other)"
+
+
+@dataclass
+class Tally:
+    """What one probe saw of one process, or of one row of it, such as a thread or a connection.
+
+    Names that all probes use alike:
+    - counter `count`: its events; histogram `latency`: how long they took
+    - counter `cost_ns`: the time they took from the process, by which it and its rows are ranked
+    - counter `overhead_ns`: about how much CPU time tracing them added
+    """
+
+    counters: Counter[str] = field(default_factory=Counter)
+    histograms: defaultdict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
+    tables: defaultdict[str, defaultdict[str, Tally]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(Tally))
+    )
+    stacks: Counter[Stack] = field(default_factory=Counter)  # weighted in nanoseconds
+    facts: Json = field(default_factory=dict)  # not added up: the latest holds
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        return self.counters["cost_ns"], self.counters["count"]
+
+    def merge(self, other: Tally) -> None:
+        """Adds `other` to this one, sharing nothing with it that a later merge would change."""
+        counters, stacks = self.counters, self.stacks
+        for name, amount in other.counters.items():
+            counters[name] = counters.get(name, 0) + amount
+        for stack, weight_ns in other.stacks.items():
+            stacks[stack] = stacks.get(stack, 0) + weight_ns
+        for name, histogram in other.histograms.items():
+            self.histograms[name].merge(histogram)
+        for name, rows in other.tables.items():
+            table = self.tables[name]
+            for key, row in rows.items():
+                table[key].merge(row)
+        self.facts.update(other.facts)
+
+    def ranked(self, table: str) -> list[tuple[str, Tally]]:
+        """A table's rows, heaviest first, and its remainder last."""
+        rows = sorted(self.tables.get(table, {}).items(), key=lambda row: row[0])
+        return sorted(rows, key=lambda row: (row[0] != OTHER_ROWS, row[1].weight), reverse=True)
+
+    def limit_rows(self, table: str, limit: int) -> None:
+        """Keeps the table's heaviest rows, and sums the rest in OTHER_ROWS."""
+        rows = self.tables.get(table)
+        if rows is None or len(rows) - (OTHER_ROWS in rows) <= limit:
+            return
+        for key, row in self.ranked(table)[limit:]:
+            if key != OTHER_ROWS:
+                rows[OTHER_ROWS].merge(row)
+                del rows[key]
+        rows[OTHER_ROWS].facts.clear()

@@ -1,0 +1,73 @@
+"""The panel, and the rows and lines that all probes show alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mitrace.model.report import Report
+from mitrace.model.stacks import hot_paths
+from mitrace.model.tally import Json
+from mitrace.units import duration, number, percent, plural
+
+BARS = "▁▂▃▄▅▆▇█"
+SPARK_WIDTH = 60
+TOP_ROWS = 5
+
+
+@dataclass
+class Panel:
+    """A table. Without `columns` it is a list of labels and values. Cells are not yet escaped."""
+
+    title: str
+    rows: Sequence[Sequence[str]]
+    columns: Sequence[str] = ()
+
+
+def headline(report: Report) -> str:
+    name, count = report.header.target["name"], report.process_count
+    processes = f" · {plural(count, 'process')}" if count > 1 else ""
+    return f"{name}{processes} · {duration(report.duration_ns)} from {report.started[11:19]} UTC"
+
+
+def footer(report: Report) -> str:
+    quality = report.quality
+    parts = [f"lost {number(sum(quality['lost'].values()))}"]
+    if quality["seen_share"] is not None:
+        parts.insert(0, f"saw {percent(quality['seen_share'])} of the kernel's count")
+    if quality["whole_stack_share"] is not None:
+        parts.append(f"whole stacks {percent(quality['whole_stack_share'])}")
+    if quality["overhead_share"] is not None:
+        parts.append(f"cost about {percent(quality['overhead_share'])}")
+    line = " · ".join(parts)
+    return line[0].upper() + line[1:]
+
+
+def process_name(process: Json) -> str:
+    return f"{process['comm']} ({process['pid']})" if process["pid"] else process["comm"]
+
+
+def latency(figures: Json) -> str:
+    return "   ".join(f"{name} {duration(figures[f'{name}_ns'])}" for name in ("p50", "p99", "max"))
+
+
+def over_time(report: Report, probe: str) -> list[list[str]]:
+    """A row with a sparkline of the time lost, if there is more than one step to show."""
+    moments = [moment for moment in report.moments if moment["duration_ns"]]
+    step = -(-len(moments) // SPARK_WIDTH) or 1
+    spans = [moments[at : at + step] for at in range(0, len(moments), step)]
+    rates = [
+        sum(it[probe]["lost_ns"] for it in span) / sum(it["duration_ns"] for it in span)
+        for span in spans
+    ]
+    if len(rates) < 2 or not max(rates):
+        return []
+    return [["Over time", "".join(BARS[round(rate / max(rates) * 7)] for rate in rates)]]
+
+
+def where(report: Report, probe: str) -> Panel:
+    stacks = {stack[1:]: 0 for stack in report.stacks[probe]}
+    for stack, weight_ns in report.stacks[probe].items():
+        stacks[stack[1:]] += weight_ns
+    rows = [[percent(share), path] for path, share in hot_paths(stacks)[:3] if share >= 0.01]
+    return Panel("Where", rows, ["Share", "Where"])

@@ -1,0 +1,84 @@
+"""Drawing verdicts and panels with rich. Every string goes in as `Text`, never as markup."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mitrace.model.report import Verdict
+from mitrace.render.names import printable
+from mitrace.render.panels.common import Panel
+
+WIDTH = 80
+MAX_WIDTH = 120
+LABEL_WIDTH = 9
+LEVEL_STYLES = {"ok": "bold green", "info": "bold cyan", "warning": "bold yellow", "critical": "bold red"}
+FIGURE = re.compile(r"n/a|[-+<×]?[\d,.]+ ?(%|×|[mµn]?s|[kKMG]?B|/s)?")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def labelled(rows: Iterable[tuple[Text, Text]]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(min_width=LABEL_WIDTH, no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in rows:
+        grid.add_row(label, value)
+    return grid
+
+
+def verdict_block(verdict: Verdict, *, evidence: bool = False, action: bool = False) -> Table:
+    level = Text(verdict.level.upper(), LEVEL_STYLES[verdict.level])
+    rows = [(level, plain(verdict.summary, "bold"))]
+    if evidence:
+        rows += [(Text(), plain(line)) for line in verdict.evidence]
+    if action and verdict.action:
+        advice = plain(verdict.action)
+        advice.highlight_regex(r"`[^`]+`", "cyan")
+        rows.append((Text("Try", "bold"), advice))
+    return labelled(rows)
+
+
+def panel_block(panel: Panel) -> Table:
+    if not panel.columns:
+        return labelled((plain(label, "bold"), plain(value)) for label, value in panel.rows)
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for at, name in enumerate(panel.columns):
+        if all(FIGURE.fullmatch(row[at]) or not row[at] for row in panel.rows):
+            table.add_column(plain(name), justify="right", no_wrap=True)
+        else:
+            table.add_column(plain(name), overflow="fold")
+    for row in panel.rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+class Page:
+    """Blocks with a blank line between them, in colour only if standard output is a terminal."""
+
+    def __init__(self) -> None:
+        screen = Console(file=sys.stdout)
+        self._console = Console(
+            file=io.StringIO(),
+            width=min(screen.width, MAX_WIDTH) if screen.is_terminal else WIDTH,
+            force_terminal=screen.is_terminal,
+            color_system="standard" if screen.color_system and not screen.no_color else None,
+        )
+
+    def lines(self, *blocks: RenderableType) -> list[str]:
+        with self._console.capture() as captured:
+            for block in blocks:
+                self._console.print(block)
+        return [line.rstrip() for line in captured.get().splitlines()]
+
+    @staticmethod
+    def join(blocks: Sequence[list[str]]) -> str:
+        return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"

@@ -1,0 +1,59 @@
+"""The one-screen report: the verdict first, then as much of the detail as fits."""
+
+from __future__ import annotations
+
+from rich.text import Text
+
+from mitrace.model.report import Report, Verdict
+from mitrace.render.panels import panels
+from mitrace.render.panels.common import footer, headline
+from mitrace.render.terminal import Page, labelled, panel_block, plain, verdict_block
+from mitrace.units import duration
+
+SCREEN_LINES = 39  # and one for the prompt
+SHOWN_VERDICTS = 4
+
+
+def render(report: Report) -> str:
+    page = Page()
+    top = [page.lines(plain(headline(report), "bold")), *_verdicts(page, report)]
+    notes = labelled((Text("Note", "dim"), plain(note)) for note in _notes(report))
+    bottom = [page.lines(notes), page.lines(plain(footer(report), "dim"))]
+
+    room = SCREEN_LINES + 1 - sum(len(block) + 1 for block in top + bottom if block)
+    middle = []
+    for panel in panels(report):
+        block = page.lines(panel_block(panel))
+        if len(block) < room or not middle:
+            middle.append(block)
+            room -= len(block) + 1
+    return page.join(top + middle + bottom)
+
+
+def _verdicts(page: Page, report: Report) -> list[list[str]]:
+    """The worst verdict with its advice, then a line or two for each of the others."""
+    first, *rest = report.verdicts
+    blocks = [page.lines(verdict_block(first, evidence=_needs_evidence(first), action=True))]
+    found = [verdict for verdict in rest if verdict.level != "ok"]
+    cleared = [verdict for verdict in rest if verdict.level == "ok"]
+    shown = found[: SHOWN_VERDICTS - 1] + (cleared if len(report.header.probes) == 1 else [])
+    others = page.lines(*map(verdict_block, shown))
+    if found[SHOWN_VERDICTS - 1 :]:
+        more = f"{len(found) - SHOWN_VERDICTS + 1} more verdicts are in --format markdown."
+        others += page.lines(labelled([(Text(), Text(more))]))
+    return [*blocks, others]
+
+
+def _needs_evidence(verdict: Verdict) -> bool:
+    """For most verdicts, the panels below are the evidence."""
+    return verdict.level == "ok" or verdict.id in ("cpu.waiting", "no-data")
+
+
+def _notes(report: Report) -> list[str]:
+    command, notes = report.ending.command, list(report.quality["notes"])
+    if command and command["exit_code"] is None:
+        notes.insert(0, "The command is still running, and is no longer traced.")
+    elif command and command["exit_code"]:
+        took = duration(command["wall_ns"])
+        notes.insert(0, f"The command failed with exit code {command['exit_code']} after {took}.")
+    return notes

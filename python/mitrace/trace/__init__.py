@@ -1,0 +1,1 @@
+"""Measuring in the kernel. A `Session` runs a `Backend` and yields a `Capture`."""

@@ -1,0 +1,41 @@
+"""What a session needs from the programs that do the tracing."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from mitrace.model.capture import Header, Interval
+from mitrace.trace.command import Command
+from mitrace.units import SECOND
+
+
+@dataclass
+class Options:
+    probes: list[str]
+    duration_ns: int | None = None  # None: until the target exits or a signal comes
+    interval_ns: int = SECOND
+    budget: float | None = None  # a share of the target's CPU time; None measures every event
+    backend: str = "core"
+
+
+class Backend(ABC):
+    @abstractmethod
+    def attach(self, header: Header) -> None:
+        """Makes the probes live, and adds to `header` which ones are and what they cannot see."""
+
+    @abstractmethod
+    def launch(self, argv: list[str]) -> Command:
+        """Starts a command, traced from its first instruction."""
+
+    @abstractmethod
+    def poll(self) -> bool:
+        """Called many times a second. False once nothing of the target is left to trace."""
+
+    @abstractmethod
+    def fill(self, interval: Interval) -> None:
+        """Adds all that happened since the last call."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Detaches everything, also after a failed `attach`."""

@@ -1,0 +1,113 @@
+"""The default backend: mitrace's own CO-RE programs."""
+
+from __future__ import annotations
+
+import time
+
+from mitrace import _native
+from mitrace.errors import CannotTraceError
+from mitrace.host import obstacles, processes
+from mitrace.host.target import Target
+from mitrace.model.capture import USAGE, Header, Interval, ProcessKey
+from mitrace.trace.backend import Backend, Options
+from mitrace.trace.command import Command
+from mitrace.trace.harvest import reap
+from mitrace.trace.probes import PROBES
+from mitrace.trace.probes.base import Probe
+from mitrace.trace.programs import loading
+from mitrace.trace.tasks import Tasks
+from mitrace.units import MS
+
+# The series of bpf/tasks.bpf.c.
+USAGE_COUNTERS = ("wall_ns", "cpu_ns", "waiting_ns", "faults", "switches", "lifetime_ns")
+CGROUP_RESCAN_NS = 500 * MS
+# A socket can go on retransmitting long after its owner has gone, so old names are kept a while.
+REMEMBERED_NAMES = 16384
+
+
+class CoreBackend(Backend):
+    def __init__(self, target: Target, options: Options) -> None:
+        self._target = target
+        self._options = options
+        self._probes: dict[str, Probe] = {}
+        self._names: dict[ProcessKey, str] = {}
+        self._rescan_ns = 0
+
+    def attach(self, header: Header) -> None:
+        if obstacle := obstacles.missing_btf() or obstacles.missing_privilege():
+            raise CannotTraceError(str(obstacle))
+        with loading("mitrace's programs"):
+            kernel = _native.KernelTypes()
+            self._tasks = Tasks(self._target)
+            self._tasks.adopt_running()
+            # Children born while we looked for their parents.
+            self._tasks.adopt_running()
+        if not kernel.has_field("task_struct", "sched_info"):
+            header.unavailable["waiting_ns"] = "This kernel does not time waits for a CPU."
+        if not obstacles.has_capability("CAP_SYS_PTRACE"):
+            header.notes.append("Without CAP_SYS_PTRACE, other users' frames have no names.")
+
+        failures = {}
+        for name in self._options.probes:
+            try:
+                self._start(name, kernel, header)
+            except CannotTraceError as error:
+                failures[name] = error
+        if not self._probes:
+            raise next(iter(failures.values()))
+        header.probes = list(self._probes)
+        header.notes += [f"The {name} probe did not run. {why}" for name, why in failures.items()]
+        # The probes went live one by one. All start together, with the first epoch that counts.
+        self._tasks.next_epoch()
+
+    def launch(self, argv: list[str]) -> Command:
+        with self._tasks.launching():
+            return Command(argv)
+
+    def poll(self) -> bool:
+        if self._target.cgroup and time.monotonic_ns() >= self._rescan_ns:
+            self._tasks.adopt_running()
+            self._rescan_ns = time.monotonic_ns() + CGROUP_RESCAN_NS
+        return self._target.broad or self._tasks.any_alive()
+
+    def fill(self, interval: Interval) -> None:
+        for probe in self._probes.values():
+            probe.end_interval()
+        harvests = reap(self._tasks)
+        for count in harvests[USAGE].counts:
+            usage = interval.tally(count.process, USAGE)
+            usage.counters[USAGE_COUNTERS[count.series]] += count.amount
+        for name, probe in self._probes.items():
+            probe.collect(harvests[name], interval)
+        interval.lost.update(self._tasks.take_losses())
+        self._name_processes(interval)
+
+    def close(self) -> None:
+        while self._probes:
+            self._probes.popitem()[1].close()
+        if hasattr(self, "_tasks"):
+            self._tasks.close()
+            del self._tasks
+
+    def _start(self, name: str, kernel: _native.KernelTypes, header: Header) -> None:
+        with loading(f"the {name} probe"):
+            probe = PROBES[name](self._tasks, kernel, header)
+            try:
+                probe.attach()
+            except OSError:
+                probe.close()
+                raise
+        self._probes[name] = probe
+
+    def _name_processes(self, interval: Interval) -> None:
+        for key, name in self._tasks.take_names().items():
+            self._names.pop(key, None)  # to the end of the queue
+            self._names[key] = name
+        for key, process in interval.processes.items():
+            if key in self._names:
+                process.comm = self._names[key]
+            elif key.pid:  # born as the interval ended
+                newborn = processes.stat(key.pid)
+                process.comm = newborn.comm if newborn else "?"
+        for key in list(self._names)[:-REMEMBERED_NAMES]:
+            del self._names[key]

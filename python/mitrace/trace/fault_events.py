@@ -1,0 +1,91 @@
+"""Putting programs on perf's three page-fault events, for the target's threads or for every CPU."""
+
+from __future__ import annotations
+
+import resource
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from mitrace._native import PerfEvent
+from mitrace.host import processes
+from mitrace.host.files import cpu_list, read_text
+
+PAGE_FAULTS, MINOR, MAJOR, DUMMY = 2, 5, 6, 9
+
+SPARE_DESCRIPTORS = 400
+# Beyond this, opening and switching an event for each thread takes too long.
+MAX_THREADS = 1000
+RESCANS = 4
+
+
+class Handlers(NamedTuple):
+    """The descriptors of the programs."""
+
+    begin: int
+    minor: int
+    major: int
+
+
+class FaultEvents:
+    """Events on threads cost other processes several times less than events on CPUs."""
+
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+        self._begins: list[PerfEvent] = []
+        self._ends: list[PerfEvent] = []
+
+    def open_on_cpus(self) -> None:
+        self.close()
+        _raise_descriptor_limit()
+        for cpu in cpu_list(read_text("/sys/devices/system/cpu/online") or "0"):
+            self._open(cpu=cpu)
+
+    def open_on_own_thread(self) -> None:
+        """A command that this thread starts will inherit the events."""
+        self._open(tid=threading.get_native_id())
+
+    def open_on_threads(self, traced_pids: Callable[[], list[int]]) -> None:
+        """Later threads and children inherit the events. Those born meanwhile need a rescan."""
+        room = min(MAX_THREADS, (_raise_descriptor_limit() - SPARE_DESCRIPTORS) // 3)
+        seen: set[int] = set()
+        for _ in range(RESCANS):
+            new = {tid for pid in traced_pids() for tid in processes.thread_ids(pid)} - seen
+            seen |= new
+            if len(seen) > room:
+                self.open_on_cpus()
+                return
+            if not new:
+                return
+            for tid in sorted(new):
+                with suppress(ProcessLookupError):
+                    # If the thread forks before its programs are set, the kernel may swap its
+                    # events for the child's blind copies. One that is not inherited prevents that.
+                    guard = PerfEvent(DUMMY, tid=tid)
+                    self._open(tid=tid)
+                    del guard
+
+    def enable_begins(self, enabled: bool) -> None:
+        for event in self._begins:
+            event.set_enabled(enabled)
+
+    def enable_ends(self, enabled: bool) -> None:
+        for event in self._ends:
+            event.set_enabled(enabled)
+
+    def close(self) -> None:
+        self._begins.clear()
+        self._ends.clear()
+
+    def _open(self, **where: int) -> None:
+        # Ends first, so that no fault begins that cannot end.
+        self._ends.append(PerfEvent(MINOR, program_fd=self._handlers.minor, **where))
+        self._ends.append(PerfEvent(MAJOR, program_fd=self._handlers.major, **where))
+        self._begins.append(PerfEvent(PAGE_FAULTS, program_fd=self._handlers.begin, **where))
+
+
+def _raise_descriptor_limit() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    return limit

@@ -1,0 +1,8 @@
+"""One module a probe. Each loads its BPF object and turns what it gathers into tallies."""
+
+from mitrace.trace.probes.base import Probe
+from mitrace.trace.probes.faults import FaultsProbe
+
+PROBES: dict[str, type[Probe]] = {
+    "faults": FaultsProbe,
+}

@@ -1,0 +1,71 @@
+"""A loaded BPF object with its attachments, and why loading one failed."""
+
+from __future__ import annotations
+
+import errno
+import os
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from mitrace import _native
+from mitrace.errors import CannotTraceError
+from mitrace.host import obstacles
+
+
+class Programs:
+    def __init__(self, bpf: _native.Object) -> None:
+        self.bpf = bpf
+        self._links: dict[str, _native.Link] = {}
+
+    def attach(self, *names: str) -> None:
+        """Attaches the named programs in order, or else every tracepoint and iterator."""
+        sections = self.bpf.programs()
+        for name in names or sorted(name for name in sections if sections[name] != "perf_event"):
+            if name not in self._links:
+                self._links[name] = self.bpf.attach(name)
+
+    def detach(self, *names: str) -> None:
+        """Detaches the named programs in order, or else all."""
+        for name in names or list(self._links):
+            if name in self._links:
+                self._links.pop(name).close()
+
+    def iterate(self, name: str) -> bytes:
+        return self._links[name].iterate()
+
+
+@contextmanager
+def loading(what: str) -> Iterator[None]:
+    """Lifts the memlock limit meanwhile, and turns the kernel's refusal into a cause and a cure."""
+    limits = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    for ceiling in (limits[1], resource.RLIM_INFINITY):
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (ceiling, ceiling))
+    try:
+        yield
+    except OSError as error:
+        raise CannotTraceError(_explain(what, error)) from error
+    finally:
+        # A traced command must inherit the user's limit, not ours.
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, limits)
+
+
+def _explain(what: str, error: OSError) -> str:
+    detail = str(error.strerror or error)
+    obstacle = obstacles.missing_btf() or obstacles.missing_privilege() or obstacles.lockdown()
+    if obstacle is None and detail.startswith("perf event"):
+        obstacle = obstacles.paranoid_perf()
+    elif obstacle is None and error.errno == errno.EPERM:
+        obstacle = obstacles.low_memlock()
+    if obstacle:
+        return str(obstacle)
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return "Too few file descriptors are left. Raise the limit with `ulimit -n 1024`."
+    if os.environ.get("MITRACE_DEBUG"):
+        return f"The kernel refused {what}:\n{detail}"
+    return (
+        f"The kernel refused {what}: {detail.splitlines()[-1]}. mitrace needs Linux 5.10 or later, "
+        "and a seccomp or LSM policy that allows bpf() and perf_event_open(). "
+        "MITRACE_DEBUG=1 shows the kernel's whole answer."
+    )

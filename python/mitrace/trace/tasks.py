@@ -1,0 +1,139 @@
+"""The Python side of bpf/tasks.bpf.c: who is traced, and the maps that all probes share."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from mitrace import _native
+from mitrace.host import cgroups, processes
+from mitrace.host.files import decode
+from mitrace.host.processes import NS_PER_TICK, ProcessStat
+from mitrace.host.target import Target
+from mitrace.model.capture import ProcessKey
+from mitrace.trace.programs import Programs
+
+U32 = struct.Struct("I")
+U64 = struct.Struct("Q")
+PROCESS_ID = struct.Struct("II")
+CONTROL = struct.Struct("IIQ")
+LOSSES = ("events", "stacks", "threads", "connections")
+
+MIN_THREADS = 8192
+# What mitrace's own threads are called in the kernel while it measures its cost on them.
+SELF = (0, 1)
+
+
+def process_key(pid: int, birth: int) -> ProcessKey:
+    return ProcessKey(pid, birth * NS_PER_TICK)
+
+
+class Tasks:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.epoch = 0
+        self._cgroup_id = 0
+        self._losses = dict.fromkeys(LOSSES, 0)
+        comm_head, comm_tail = struct.unpack("QQ", target.comm.ljust(16, b"\0"))
+        room = max(MIN_THREADS, 2 * processes.host_thread_count())
+        self.bpf = _native.Object(
+            "tasks",
+            constants={
+                "pid_namespace": os.stat("/proc/self/ns/pid").st_ino,
+                "own_pid": os.getpid(),
+                "follow_children": target.children or target.cgroup is not None,
+                "match_all": target.kind == "all",
+                "match_cgroup": target.cgroup is not None,
+                "match_comm_head": comm_head,
+                "match_comm_tail": comm_tail,
+            },
+            sizes={"threads": room, "processes": room},
+            skip=["on_rename"] * (not target.comm) + ["on_cgroup_move"] * (not target.cgroup),
+        )
+        self.programs = Programs(self.bpf)
+        self._processes = self.bpf.map("processes")
+        self.programs.attach()
+        self.stacks = _native.Stacks(self.bpf.map("samples").fileno())
+
+    def adopt_running(self) -> None:
+        """Traces the target's processes that the fork and exec hooks have not seen to."""
+        if self.target.cgroup:
+            # A service that restarts gets a new cgroup at the same path.
+            self._cgroup_id = cgroups.cgroup_id(self.target.cgroup)
+            self._write_control()
+        if self._add(self.target.running()):
+            self.survey()
+
+    def survey(self) -> None:
+        """Finds the threads of traced processes, and counts what they have used."""
+        self.programs.iterate("survey")
+
+    def pids(self) -> list[int]:
+        return sorted(U32.unpack(key)[0] for key, _ in self._processes.items())
+
+    def any_alive(self) -> bool:
+        return not self._processes.is_empty()
+
+    @contextmanager
+    def launching(self) -> Iterator[None]:
+        """A process that mitrace starts meanwhile is traced from its exec."""
+        self._write_control(launcher_pid=os.getpid())
+        try:
+            yield
+        finally:
+            self._write_control()
+
+    @contextmanager
+    def tracing_self(self) -> Iterator[None]:
+        """Probes treat mitrace as a target meanwhile, to time themselves. The data is dropped."""
+        own_pid, identity = U32.pack(os.getpid()), PROCESS_ID.pack(*SELF)
+        self._processes.set(own_pid, identity)
+        self.survey()
+        try:
+            yield
+        finally:
+            self._processes.discard(own_pid)
+            threads = self.bpf.map("threads")
+            for task, thread in threads.items():
+                if thread.startswith(identity):
+                    threads.discard(task)
+
+    def next_epoch(self) -> None:
+        """Counts what the threads have used, and starts a new interval."""
+        self.survey()
+        self.epoch += 1
+        self._write_control()
+
+    def take_names(self) -> dict[ProcessKey, str]:
+        return {
+            process_key(*PROCESS_ID.unpack(key)): decode(name.partition(b"\0")[0])
+            for key, name in self.bpf.map("names").take_items()
+        }
+
+    def take_losses(self) -> dict[str, int]:
+        before = self._losses
+        totals = (U64.unpack(value)[0] for _, value in self.bpf.map("losses").items())
+        self._losses = dict(zip(LOSSES, totals))
+        return {kind: n - before[kind] for kind, n in self._losses.items() if n > before[kind]}
+
+    def close(self) -> None:
+        self.programs.detach()
+        self.stacks.close()
+
+    def _add(self, found: Iterable[ProcessStat]) -> bool:
+        new = [process for process in found if not self._processes.get(U32.pack(process.pid))]
+        for process in new:
+            self._processes.set(U32.pack(process.pid), PROCESS_ID.pack(process.pid, process.birth))
+            # The exit hook cannot remove a process that ended before we added it.
+            now = processes.stat(process.pid)
+            if now is None or now.exited or now.birth != process.birth:
+                self._processes.discard(U32.pack(process.pid))
+            elif self.target.kind != "all":
+                self.stacks.learn(process.pid, process.birth)
+        return bool(new)
+
+    def _write_control(self, launcher_pid: int = 0) -> None:
+        control = CONTROL.pack(self.epoch, launcher_pid, self._cgroup_id)
+        self.bpf.map("control").set(U32.pack(0), control)

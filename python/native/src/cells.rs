@@ -1,0 +1,103 @@
+//! Reading the counters and histograms that `bpf/cells.h` keeps.
+
+use std::collections::BTreeMap;
+
+use pyo3::prelude::*;
+
+use crate::map::Map;
+
+const BUCKETS: usize = 32;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Cell {
+    pid: u32,
+    birth: u32,
+    row: u64,
+    epoch: u32,
+    probe: u8,
+    series: u8,
+    octave: u16,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Octave {
+    total_ns: u64,
+    waited_ns: u64,
+    max_ns: u64,
+    buckets: [u32; BUCKETS],
+}
+
+/// Probe, PID, birth, series and row.
+type Key = (u8, u32, u32, u8, u64);
+/// Total, waited and longest time, and the count in each bucket that has any.
+type Timing = (u64, u64, u64, BTreeMap<usize, u32>);
+
+impl Cell {
+    fn key(self) -> Key {
+        (self.probe, self.pid, self.birth, self.series, self.row)
+    }
+}
+
+/// Only for the types above, which any bytes of the right length make valid.
+fn from_bytes<T: Copy>(bytes: &[u8]) -> T {
+    assert_eq!(bytes.len(), size_of::<T>(), "cells.h and cells.rs differ");
+    // SAFETY: the length was checked, and the types hold nothing but integers.
+    unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }
+}
+
+fn take_before<T: Copy>(map: &Map, epoch: u32) -> PyResult<Vec<(Cell, T)>> {
+    let mut taken = Vec::new();
+    for (key, value) in map.items()? {
+        let cell: Cell = from_bytes(&key);
+        if cell.epoch < epoch {
+            map.discard(&key)?;
+            // Epoch 0 is the time spent attaching.
+            if cell.epoch > 0 {
+                taken.push((cell, from_bytes(&value)));
+            }
+        }
+    }
+    Ok(taken)
+}
+
+/// Removes the counters of earlier epochs, and returns each one's count and sum.
+#[pyfunction]
+pub fn take_counters(map: &Map, epoch: u32) -> PyResult<Vec<(Key, [u64; 2])>> {
+    let cells = take_before(map, epoch)?.into_iter();
+    Ok(cells.map(|(cell, value)| (cell.key(), value)).collect())
+}
+
+/// Removes the timings of earlier epochs, and returns them with their octaves joined.
+#[pyfunction]
+pub fn take_timings(map: &Map, epoch: u32) -> PyResult<Vec<(Key, Timing)>> {
+    let mut timings = BTreeMap::<Key, Timing>::new();
+    for (cell, octave) in take_before::<Octave>(map, epoch)? {
+        let (total_ns, waited_ns, max_ns, buckets) = timings.entry(cell.key()).or_default();
+        *total_ns += octave.total_ns;
+        *waited_ns += octave.waited_ns;
+        *max_ns = octave.max_ns.max(*max_ns);
+        for (index, count) in (usize::from(cell.octave) * BUCKETS..).zip(octave.buckets) {
+            if count > 0 {
+                *buckets.entry(index).or_default() += count;
+            }
+        }
+    }
+    Ok(timings.into_iter().collect())
+}
+
+/// Returns once every BPF program that was running has finished, so that none is still writing
+/// to a cell of the last epoch.
+#[pyfunction]
+pub fn wait_for_programs(py: Python<'_>) {
+    py.detach(|| {
+        // SAFETY: this command takes no pointers. It waits for an RCU grace period.
+        let result =
+            unsafe { libc::syscall(libc::SYS_membarrier, libc::MEMBARRIER_CMD_GLOBAL, 0, 0) };
+        if result != 0 {
+            // Refused under nohz_full. Programs last microseconds.
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    });
+}

@@ -1,0 +1,170 @@
+//! Loading the embedded BPF objects, and attaching their programs.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::sync::Mutex;
+
+use libbpf_rs::btf::types::DataSec;
+use libbpf_rs::{AsRawLibbpf, Btf, MapCore, MapHandle, ObjectBuilder, OpenObject, PrintLevel};
+use pyo3::exceptions::{PyKeyError, PyOSError};
+use pyo3::prelude::*;
+
+use crate::map::Map;
+
+const OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/objects.rs"));
+
+/// libbpf's warnings since the last error. They hold the verifier's reasons.
+static LOG: Mutex<String> = Mutex::new(String::new());
+
+pub fn capture_libbpf_log() {
+    libbpf_rs::set_print(Some((PrintLevel::Warn, |_, line| {
+        LOG.lock().unwrap().push_str(&line)
+    })));
+}
+
+/// An `OSError` with the kernel's errno, whose text is libbpf's log where there is one.
+pub fn os_error(error: libbpf_rs::Error) -> PyErr {
+    let log = std::mem::take(&mut *LOG.lock().unwrap());
+    let text = format!("{error:#}");
+    // libbpf-rs keeps the number only in its message.
+    let errno = text
+        .rsplit_once("os error ")
+        .and_then(|(_, rest)| rest.trim_end_matches(')').parse().ok());
+    PyOSError::new_err((errno.unwrap_or(libc::EINVAL), log + &text))
+}
+
+/// One of `bpf/*.bpf.c`, loaded into the kernel until this is dropped.
+#[pyclass(frozen)]
+pub struct Object(libbpf_rs::Object);
+
+#[pymethods]
+impl Object {
+    #[new]
+    #[pyo3(signature = (name, *, constants=HashMap::new(), sizes=HashMap::new(), skip=Vec::new(), share=None))]
+    fn new(
+        py: Python<'_>,
+        name: &str,
+        constants: HashMap<String, u64>,
+        sizes: HashMap<String, u32>,
+        skip: Vec<String>,
+        share: Option<&Object>,
+    ) -> PyResult<Self> {
+        let (_, elf) = OBJECTS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .ok_or_else(|| PyKeyError::new_err(name.to_owned()))?;
+        let mut open = ObjectBuilder::default()
+            .name(name)
+            .and_then(|builder| builder.open_memory(elf))
+            .map_err(os_error)?;
+
+        for (constant, value) in &constants {
+            set_constant(&mut open, constant, *value)
+                .ok_or_else(|| PyKeyError::new_err(constant.clone()))?;
+        }
+        for mut program in open.progs_mut() {
+            program.set_autoload(!skip.iter().any(|name| program.name() == name.as_str()));
+        }
+        for mut map in open.maps_mut() {
+            let name = map.name().to_string_lossy().into_owned();
+            if let Some(shared) = share.and_then(|other| other.find_map(&name)) {
+                map.reuse_fd(shared.as_fd()).map_err(os_error)?;
+            } else if let Some(&entries) = sizes.get(&name) {
+                map.set_max_entries(entries).map_err(os_error)?;
+            }
+        }
+        py.detach(|| open.load()).map(Self).map_err(os_error)
+    }
+
+    /// The loaded programs, each with its section, such as `tp_btf/sched_switch`.
+    fn programs(&self) -> HashMap<String, String> {
+        self.0
+            .progs()
+            .filter(|program| program.autoload())
+            .map(|program| {
+                let (name, section) = (program.name(), program.section());
+                (name.display().to_string(), section.display().to_string())
+            })
+            .collect()
+    }
+
+    fn program_fd(&self, name: &str) -> PyResult<RawFd> {
+        Ok(self.find_program(name)?.as_fd().as_raw_fd())
+    }
+
+    fn attach(&self, py: Python<'_>, program: &str) -> PyResult<Link> {
+        let link = py.detach(|| self.find_program(program)?.attach().map_err(os_error))?;
+        Ok(Link(Some(link)))
+    }
+
+    fn map(&self, name: &str) -> PyResult<Map> {
+        let map = self
+            .find_map(name)
+            .ok_or_else(|| PyKeyError::new_err(name.to_owned()))?;
+        MapHandle::try_from(&map).map(Map).map_err(os_error)
+    }
+}
+
+impl Object {
+    fn find_map(&self, name: &str) -> Option<libbpf_rs::Map<'_>> {
+        // Names with a dot are an object's own globals.
+        self.0
+            .maps()
+            .find(|map| map.name() == name && !name.contains('.'))
+    }
+
+    fn find_program(&self, name: &str) -> PyResult<libbpf_rs::ProgramMut<'_>> {
+        self.0
+            .progs_mut()
+            .find(|program| program.name() == name && program.autoload())
+            .ok_or_else(|| PyKeyError::new_err(name.to_owned()))
+    }
+}
+
+/// Sets a `const volatile` global, which the verifier then treats as a constant.
+fn set_constant(open: &mut OpenObject, name: &str, value: u64) -> Option<()> {
+    let place = {
+        // SAFETY: `open` owns the object and outlives this block.
+        let btf = Btf::from_bpf_object(unsafe { open.as_libbpf_object().as_ref() }).ok()??;
+        let section: DataSec = btf.type_by_name(".rodata")?;
+        section.iter().find(|variable| {
+            let found: Option<libbpf_rs::btf::BtfType> = btf.type_by_id(variable.ty);
+            found.and_then(|it| it.name()).is_some_and(|it| it == name)
+        })?
+    };
+    let mut rodata = open
+        .maps_mut()
+        .find(|map| map.name().to_string_lossy().ends_with(".rodata"))?;
+    rodata.initial_value_mut()?[place.offset as usize..][..place.size]
+        .copy_from_slice(&value.to_le_bytes()[..place.size]);
+    Some(())
+}
+
+/// An attached program. The kernel detaches it when this is closed, or when the process dies.
+#[pyclass]
+pub struct Link(Option<libbpf_rs::Link>);
+
+#[pymethods]
+impl Link {
+    /// Runs an iterator program over all that it iterates, and returns what it wrote.
+    fn iterate(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        let link = self.0.as_ref().ok_or(PyOSError::new_err("closed link"))?;
+        let mut iterator = libbpf_rs::Iter::new(link).map_err(os_error)?;
+        let mut output = Vec::new();
+        py.detach(|| {
+            loop {
+                match std::io::Read::read_to_end(&mut iterator, &mut output) {
+                    // The kernel pauses after a million objects.
+                    Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => continue,
+                    result => return result,
+                }
+            }
+        })?;
+        Ok(output)
+    }
+
+    fn close(&mut self, py: Python<'_>) {
+        let link = self.0.take();
+        py.detach(|| drop(link));
+    }
+}
