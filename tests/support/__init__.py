@@ -1,0 +1,1 @@
+"""What the tests share: running mitrace and workloads as a user would, and made-up captures."""

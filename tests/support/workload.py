@@ -1,0 +1,76 @@
+"""Running the programs in tests/workloads, which speak the protocol in workload.h."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.cli import Trace
+
+ROOT = Path(__file__).parents[2]
+
+
+def workload_path(name):
+    path = ROOT / "build" / "workloads" / os.uname().machine / name
+    assert path.exists(), f"{path} is missing: run `make workloads`"
+    return path
+
+
+class Workload:
+    """Started and ready inside the `with` block, and gone with all its children after it."""
+
+    def __init__(self, name, *arguments, prefix=(), **popen):
+        """`name` is that of a workload, or the `Path` of any program."""
+        program = name if isinstance(name, Path) else workload_path(name)
+        self.argv = [*map(str, prefix), str(program), *map(str, arguments)]
+        self._popen = popen
+
+    def __enter__(self):
+        self.process = subprocess.Popen(
+            self.argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            **self._popen,
+        )
+        self.pid = self.process.pid
+        assert self.process.stdout.readline() == "ready\n", f"{self.argv} did not start"
+        return self
+
+    def __exit__(self, *_):
+        with suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self.process.wait()
+        self.process.stdout.close()
+        with suppress(BrokenPipeError):
+            self.process.stdin.close()
+
+    def start(self):
+        self.process.stdin.write("go\n")
+        self.process.stdin.flush()
+
+    def result(self):
+        """Waits for the workload's own account of what it did."""
+        line = self.process.stdout.readline()
+        assert line, f"{self.argv} exited {self.process.wait()} without a result"
+        return json.loads(line)
+
+    def go(self):
+        self.start()
+        return self.result()
+
+    def finish(self):
+        """Lets it exit."""
+        self.process.stdin.close()
+        self.process.wait()
+
+
+def traced(command, name, *arguments, options=(), format="json"):
+    """Attaches `mitrace COMMAND` to a workload for one run: the trace, and the workload's truth."""
+    with Workload(name, *arguments) as workload:
+        with Trace(command, "-p", workload.pid, *options, format=format) as trace:
+            truth = workload.go()
+        return trace, truth | {"pid": workload.pid}
