@@ -46,7 +46,9 @@ $(BIN)/maturin: scripts/packages/build.txt
 	touch $@
 
 $(NATIVE): $(NATIVE_SOURCES) pyproject.toml $(BIN)/maturin
-	VIRTUAL_ENV=$(CURDIR)/.venv CARGO_INCREMENTAL=1 $(BIN)/maturin develop --release --quiet
+	@echo "Building mitrace. The first time takes a few minutes."
+	PATH="$(CURDIR)/$(BIN):$$PATH" CARGO_INCREMENTAL=1 \
+		$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 test-tools: .venv/test-tools

@@ -203,6 +203,8 @@ static __always_inline void sample_stack(struct process_id process, u32 probe, u
     u64 queued_bytes = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
     struct record_with_stack *out = NULL;
 
+    if (!process.pid) /* mitrace, timing its own probes */
+        return;
     charge_sampler(weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
     read_layout(&record.layout);
     read_user_frame(current_task(), &record.registers);

@@ -31,13 +31,10 @@ MAP(names, HASH, struct process_id, union comm, 16384);
 
 static const struct thread blank_thread;
 
-/*
- * The task's id as `ps` shows it beside mitrace; 0 if it is outside that PID namespace.
- * Functions that are global, like this one, are verified once and not once for each call.
- */
-__noinline int visible_id(u64 task)
+/* Global, so that the loop is verified once and not once for each call. */
+__noinline int number_in_our_namespace(u64 pid_address)
 {
-    struct pid *pid = BPF_CORE_READ((struct task_struct *)task, thread_pid);
+    struct pid *pid = (void *)pid_address;
     u32 deepest = BPF_CORE_READ(pid, level);
     void *numbers = (void *)pid + bpf_core_field_offset(struct pid, numbers);
 
@@ -49,9 +46,15 @@ __noinline int visible_id(u64 task)
     return 0;
 }
 
+/* The task's id as `ps` shows it beside mitrace; 0 if it is outside that PID namespace. */
+static __always_inline u32 visible_id(struct task_struct *task)
+{
+    return number_in_our_namespace((u64)BPF_CORE_READ(task, thread_pid));
+}
+
 static __always_inline u32 visible_pid(struct task_struct *task)
 {
-    return visible_id((u64)BPF_CORE_READ(task, group_leader));
+    return visible_id(BPF_CORE_READ(task, group_leader));
 }
 
 static __always_inline void read_process_name(struct task_struct *task, union comm *name)
@@ -126,7 +129,7 @@ static __noinline void add_thread(struct task_struct *task, u32 pid)
         return;
     }
     thread->process = *process;
-    thread->tid = visible_id((u64)task);
+    thread->tid = visible_id(task);
     read_usage(task, thread->usage);
 
     /* On another CPU the task may have run its exit hook since we chose it. */

@@ -38,13 +38,16 @@ def analyse(capture: Capture) -> Report:
         duration_ns=trace.duration_ns,
         process_count=len(target.pids) + fold.folded_processes,
         processes=[
-            process_figures(replace(target, keys=[key])) | {"pid": key.pid, "start_ns": key.start_ns}
+            process_figures(replace(target, keys=[key]))
+            | {"pid": key.pid, "start_ns": key.start_ns}
             for key in listed
         ],
         others=process_figures(replace(target, keys=others)),
         total=process_figures(target),
         system={
-            probe: figures.SYSTEM[probe](target) for probe in header.probes if probe in figures.SYSTEM
+            probe: figures.SYSTEM[probe](target)
+            for probe in header.probes
+            if probe in figures.SYSTEM
         },
         verdicts=verdicts.judge(target),
         quality=quality(target, capture.ending),

@@ -14,7 +14,7 @@ from mitrace.units import number, percent, ratio
 NOTEWORTHY_SEEN_SHARE = 0.95
 
 LOSSES = {
-    "events": "{n} events did not fit the kernel's tables, so totals are too low. Try a shorter -i.",
+    "events": "{n} events did not fit the kernel's tables, so totals are low. Try a shorter -i.",
     "stacks": "{n} stack samples did not fit the buffer. Totals are not affected.",
     "threads": "{n} threads or processes did not fit the kernel's tables, and were not traced.",
     "connections": "{n} connections did not fit the kernel's tables.",
@@ -56,6 +56,10 @@ def _notes(target: Subject, ending: Ending) -> list[str]:
         if target.traced_share(probe) < 1
     ]
     seen = visibility.seen_share(target)
-    if seen is not None and seen < NOTEWORTHY_SEEN_SHARE and target.usage["faults"] >= visibility.MIN_FAULTS:
+    if (
+        seen is not None
+        and seen < NOTEWORTHY_SEEN_SHARE
+        and target.usage["faults"] >= visibility.MIN_FAULTS
+    ):
         notes.append(visibility.UNSEEN_FAULTS)
     return notes

@@ -42,7 +42,11 @@ def add_target(parser: ArgumentParser) -> None:
 
 def target(arguments: Namespace) -> targets.Target:
     children = not arguments.no_children
-    named = [kind for kind in ("comm", "cgroup", "unit", "container") if getattr(arguments, kind) is not None]
+    named = [
+        kind
+        for kind in ("comm", "cgroup", "unit", "container")
+        if getattr(arguments, kind) is not None
+    ]
     if arguments.command is not None:
         if arguments.pid or named or arguments.all:
             raise UsageError("give either a target or `-- COMMAND`, not both.")
@@ -89,7 +93,9 @@ def add_tracing(parser: ArgumentParser, default_duration: str) -> None:
     )
 
 
-def options(arguments: Namespace, probes: Sequence[str], default_duration_ns: int | None) -> Options:
+def options(
+    arguments: Namespace, probes: Sequence[str], default_duration_ns: int | None
+) -> Options:
     duration_ns = default_duration_ns if arguments.duration is None else arguments.duration
     default_budget = None if arguments.subcommand in UNBUDGETED_COMMANDS else DEFAULT_BUDGET
     return Options(

@@ -14,7 +14,9 @@ ROOT = Path("/sys/fs/cgroup")
 
 # Docker, containerd, CRI-O and Podman, under the systemd and the cgroupfs driver. Podman's
 # libpod-conmon-ID is the container's monitor, and does not match.
-CONTAINER = re.compile(r"(?:(?:docker|cri-containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?")
+CONTAINER = re.compile(
+    r"(?:(?:docker|cri-containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?"
+)
 UNIT_SUFFIXES = (".service", ".scope", ".slice", ".socket", ".mount", ".swap")
 
 

@@ -18,7 +18,12 @@ from mitrace.render.panels.common import Panel
 WIDTH = 80
 MAX_WIDTH = 120
 LABEL_WIDTH = 9
-LEVEL_STYLES = {"ok": "bold green", "info": "bold cyan", "warning": "bold yellow", "critical": "bold red"}
+LEVEL_STYLES = {
+    "ok": "bold green",
+    "info": "bold cyan",
+    "warning": "bold yellow",
+    "critical": "bold red",
+}
 FIGURE = re.compile(r"n/a|[-+<×]?[\d,.]+ ?(%|×|[mµn]?s|[kKMG]?B|/s)?")
 
 

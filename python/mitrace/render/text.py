@@ -21,7 +21,7 @@ def render(report: Report) -> str:
     bottom = [page.lines(notes), page.lines(plain(footer(report), "dim"))]
 
     room = SCREEN_LINES + 1 - sum(len(block) + 1 for block in top + bottom if block)
-    middle = []
+    middle: list[list[str]] = []
     for panel in panels(report):
         block = page.lines(panel_block(panel))
         if len(block) < room or not middle:

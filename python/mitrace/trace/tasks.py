@@ -55,7 +55,8 @@ class Tasks:
         self.programs = Programs(self.bpf)
         self._processes = self.bpf.map("processes")
         self.programs.attach()
-        self.stacks = _native.Stacks(self.bpf.map("samples").fileno())
+        samples = self.bpf.map("samples")
+        self.stacks = _native.Stacks(samples.fileno())
 
     def adopt_running(self) -> None:
         """Traces the target's processes that the fork and exec hooks have not seen to."""

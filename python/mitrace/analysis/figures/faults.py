@@ -45,8 +45,10 @@ def wall_share(subject: Subject) -> float:
     Short-lived threads each hold little of the trace, so the mean of all threads is a floor.
     """
     tally = subject.tally("faults")
-    threads = tally.tables.get("threads", {})
-    worst_ns = max((row.counters["total_ns"] for tid, row in threads.items() if tid.isdigit()), default=0)
+    threads = tally.tables["threads"]
+    worst_ns = max(
+        (row.counters["total_ns"] for tid, row in threads.items() if tid.isdigit()), default=0
+    )
     mean_share = ratio(tally.counters["total_ns"], subject.usage["wall_ns"])
     return max(ratio(worst_ns, subject.lifetime_ns), mean_share)
 
@@ -67,6 +69,8 @@ def _thread(subject: Subject, tid: str, row: Tally) -> Json:
         "comm": row.facts.get("comm"),
         "count": row.counters["count"],
         "total_ns": row.counters["total_ns"],
-        "wall_share": ratio(row.counters["total_ns"], subject.lifetime_ns) if tid.isdigit() else None,
+        "wall_share": ratio(row.counters["total_ns"], subject.lifetime_ns)
+        if tid.isdigit()
+        else None,
         **percentiles(row),
     }

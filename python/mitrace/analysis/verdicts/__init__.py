@@ -54,7 +54,7 @@ def _search(target: Subject) -> list[Verdict]:
     for key in target.keys:
         by_name[target.trace.processes[key].comm].append(key)
 
-    found = []
+    found: list[Verdict] = []
     for keys in by_name.values():
         group = _ask(replace(target, keys=keys))
         sick: defaultdict[str, dict[ProcessKey, Verdict]] = defaultdict(dict)

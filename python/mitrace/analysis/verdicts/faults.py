@@ -68,7 +68,9 @@ def judge(subject: Subject) -> Iterator[Verdict]:
         storm.lost_ns = _time_ns(subject, tuple(rest))
         yield storm
     elif _grade_work(subject, ("huge_page",), STORM_SHARE) != "ok":
-        yield _verdict(subject, Finding("faults.storm", ("huge_page",), STORM_DOING["huge_page"]), "info")
+        yield _verdict(
+            subject, Finding("faults.storm", ("huge_page",), STORM_DOING["huge_page"]), "info"
+        )
 
 
 def all_clear(subject: Subject) -> Verdict:
@@ -82,7 +84,9 @@ def all_clear(subject: Subject) -> Verdict:
             f"{duration(counters['cost_ns'])} in all."
         )
     evidence = [common.where_time_went(subject)]
-    return Verdict("faults.ok", "ok", "faults", subject.pids, counters["cost_ns"], summary, evidence)
+    return Verdict(
+        "faults.ok", "ok", "faults", subject.pids, counters["cost_ns"], summary, evidence
+    )
 
 
 def _time_ns(subject: Subject, causes: tuple[str, ...]) -> int:
@@ -108,7 +112,9 @@ def _stall_share(subject: Subject, causes: tuple[str, ...]) -> float:
 
 def _grade_work(subject: Subject, kinds: tuple[str, ...], limits: Limits) -> Level:
     lost_ns = _time_ns(subject, kinds)
-    return limits.grade(ratio(lost_ns, subject.cpu_ns)) if common.matters(subject, lost_ns) else "ok"
+    return (
+        limits.grade(ratio(lost_ns, subject.cpu_ns)) if common.matters(subject, lost_ns) else "ok"
+    )
 
 
 def _verdict(subject: Subject, finding: Finding, level: Level) -> Verdict:
