@@ -7,8 +7,12 @@ CARGO_FLAGS := --manifest-path python/native/Cargo.toml
 NATIVE := python/mitrace/_native.abi3.so
 NATIVE_SOURCES := $(wildcard bpf/* python/native/Cargo.*) python/native/build.rs \
 	$(shell find python/native/src -name '*.rs')
-WORKLOAD_DIR := build/workloads/$(shell uname -m)
+ARCH := $(shell uname -m)
+WORKLOAD_DIR := build/workloads/$(ARCH)
 WORKLOADS := $(patsubst tests/workloads/%.c,$(WORKLOAD_DIR)/%,$(wildcard tests/workloads/*.c))
+ifneq ($(ARCH),x86_64)
+WORKLOADS := $(filter-out %_x86 %_i386,$(WORKLOADS))
+endif
 
 .PHONY: all demo test test-host lint format workloads test-tools clean
 
@@ -62,3 +66,5 @@ workloads: $(WORKLOADS)
 $(WORKLOAD_DIR)/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) | test-tools
 	@mkdir -p $(@D)
 	$(CC) -O2 -fomit-frame-pointer -Wall -Werror -pthread $(if $(filter %_i386,$*),-m32) -o $@ $<
+
+include scripts/release/release.mk
