@@ -20,17 +20,21 @@ from tests.vm.guest import DEFAULT_OUT, DEFAULT_TIMEOUT_S, Guest, Listener
 from tests.vm.kernels import DEFAULT_KERNEL, KERNELS
 from tests.vm.plan import Batch, plan
 from tests.vm.tools import new_bpftrace
+from tests.vm.userland import USE_WHEEL, install_wheel, uses_wheel
 
 # Searching for plugins costs seconds in a guest, and pytest's cache cannot be written there.
 GUEST_PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -p timeout -p no:cacheprovider"
+CROSS_COMPILE = ("ARCH=aarch64", "CC=aarch64-linux-gnu-gcc")
 
 
 def main() -> int:
     options, pytest_args = _parser().parse_known_args()
     options.out = options.out.resolve()
     os.chdir(CHECKOUT)
+    if options.wheel:
+        os.environ[USE_WHEEL] = "1"
     try:
-        _prepare()
+        _prepare({KERNELS[name].arch for name in options.kernel})
         print(f"lab: $MITRACE_VM_OUT is {options.out}", file=sys.stderr)
         if options.shell is None:
             return _run_tests(options, pytest_args)
@@ -57,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--kernel", type=_kernels, default=DEFAULT_KERNEL, help=f"{','.join(KERNELS)} or all")
     add("--shell", metavar="COMMAND", help="run this instead of tests")
     add("--full", action="store_true", help="include the tests marked lab_full")
+    add("--wheel", action="store_true", help="test a release wheel, as arm64 always does")
     add("--jobs", type=int, choices=range(1, 9), default=1, metavar="N", help="boots at a time")
     add("--out", type=Path, default=DEFAULT_OUT, help="the folder that guests can write to")
     add("--time-limit", type=float, default=DEFAULT_TIMEOUT_S, metavar="S", help="for each boot")
@@ -70,10 +75,14 @@ def _kernels(text: str) -> list[str]:
     return names
 
 
-def _prepare() -> None:
+def _prepare(architectures: set[str]) -> None:
     """Do on the host what a guest cannot do, or does fifty times more slowly."""
-    if any(Path("tests/workloads").glob("*.c")):
-        output_of("make", "workloads")
+    if any(map(uses_wheel, architectures)):
+        output_of("make", "release-tools")
+    for arch in sorted(architectures):
+        output_of("make", "workloads", *(CROSS_COMPILE if arch == "arm64" else ()))
+        if uses_wheel(arch):
+            install_wheel(arch)
     new_bpftrace()
     sys.dont_write_bytecode = False  # Collection then leaves the test modules compiled too.
     for folder in ("python/mitrace", "tests", sysconfig.get_path("purelib")):

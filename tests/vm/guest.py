@@ -20,6 +20,7 @@ from scripts.support.run import Failure
 from tests.vm.kernels import DEFAULT_KERNEL, KERNELS, cpio
 from tests.vm.machine import Machine
 from tests.vm.slots import guest_slot
+from tests.vm.userland import arm64_root, install_wheel, uses_wheel, wheel_environment
 
 DEFAULT_OUT = CHECKOUT / "build/vm"
 DEFAULT_TIMEOUT_S = 1200
@@ -75,8 +76,15 @@ class Guest:
     def _initramfs(self, tree: Path) -> bytes:
         # These may lie under /tmp, which the guest replaces.
         shown = [(path, path) for path in (CHECKOUT, CACHE, Path(sys.prefix))]
+        if uses_wheel(self.kernel.arch):
+            if not wheel_environment(self.kernel.arch).exists():
+                install_wheel(self.kernel.arch)
+            shown.append((wheel_environment(self.kernel.arch), Path(sys.prefix)))
+        root = str(arm64_root()) if self.kernel.arch == "arm64" else ""
+        for _, mount_point in shown:
+            Path(f"{root}{mount_point}").mkdir(parents=True, exist_ok=True)
         settings = {
-            "root": "",
+            "root": root,
             "modules": str(self.kernel.modules()),
             "headers": str(self.kernel.headers()) if self.machine.headers else "",
             "shown": shlex.join(str(path) for pair in shown for path in pair),

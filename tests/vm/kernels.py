@@ -16,6 +16,7 @@ from scripts.support.run import output_of
 
 # What it takes to reach the host's files. Any other module is loaded from there.
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "9pnet_virtio", "9p"]
+UNAME_MACHINE = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 @dataclass(frozen=True)
