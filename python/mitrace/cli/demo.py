@@ -41,6 +41,7 @@ while time.monotonic() < end:
 def configure(parser: ArgumentParser) -> None:
     flags.add_tracing(parser, "until the workload ends, after 3 s")
     flags.add_output(parser)
+    flags.add_saving(parser)
 
 
 def run(arguments: Namespace) -> int:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 from mitrace.cli import values
 from mitrace.errors import UsageError
@@ -12,6 +14,9 @@ from mitrace.model.report import LEVELS, Verdict
 from mitrace.render import FORMATS
 from mitrace.trace.backend import Options
 from mitrace.units import SECOND
+
+if TYPE_CHECKING:
+    from mitrace.store.writer import CaptureWriter
 
 DEFAULT_BUDGET = 0.02
 # Faults, stalls and retransmits are cheap or rare, and missing one long stall would mislead.
@@ -127,6 +132,29 @@ def add_output(parser: ArgumentParser, formats: Sequence[str] = FORMATS) -> None
         metavar="LEVEL",
         help="exit 1 if a verdict is at least info, warning or critical",
     )
+
+
+def add_saving(parser: ArgumentParser, what: str = "the capture") -> None:
+    group = parser.add_argument_group("saving")
+    group.add_argument(
+        "-o",
+        "--output",
+        type=values.output_path,
+        metavar="FILE",
+        help=f"also save {what}; by convention NAME.mitrace",
+    )
+    group.add_argument("--force", action="store_true", help="let -o overwrite a file")
+
+
+def saving(
+    arguments: Namespace, all_or_nothing: bool = False
+) -> AbstractContextManager[CaptureWriter | None]:
+    """Claims the file of `-o`, if there is one."""
+    if arguments.output is None:
+        return nullcontext()
+    from mitrace.store.writer import CaptureWriter
+
+    return CaptureWriter(arguments.output, arguments.force, all_or_nothing)
 
 
 def fail_on(arguments: Namespace, verdicts: Iterable[Verdict]) -> int:

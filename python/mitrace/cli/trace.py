@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mitrace.cli import flags
 from mitrace.cli.streams import STDERR, emit, say
+from mitrace.errors import FileError
 from mitrace.host.target import Target
 from mitrace.model.capture import PROBES
 from mitrace.model.report import Report
@@ -17,6 +19,9 @@ from mitrace.trace.backend import Options
 from mitrace.trace.session import Session
 from mitrace.units import SECOND, duration
 
+if TYPE_CHECKING:
+    from mitrace.store.writer import CaptureWriter
+
 DEFAULT_DURATION_NS = 10 * SECOND
 COMMAND_FAILED = 5
 
@@ -25,6 +30,7 @@ def configure(parser: ArgumentParser) -> None:
     flags.add_target(parser)
     flags.add_tracing(parser, "10 s, or until the command ends")
     flags.add_output(parser)
+    flags.add_saving(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -35,8 +41,11 @@ def run(arguments: Namespace) -> int:
 
 
 def trace_and_report(arguments: Namespace, target: Target, options: Options) -> int:
-    report = _trace(target, options)
+    with flags.saving(arguments) as writer:
+        report = _trace(target, options, writer)
     emit(render(report, arguments.format))
+    if writer and writer.failure:
+        raise FileError(f"{writer.failure} The capture is cut short, but the report is whole.")
     command = report.ending.command
     # Ctrl-C reaches the command too, and is no failure of its own.
     if command and command["exit_code"] and report.ending.reason != "signal":
@@ -53,10 +62,12 @@ def announce(session: Session) -> None:
     say(f"Tracing {probes} in {printable(session.target.name)} {how_long}.")
 
 
-def _trace(target: Target, options: Options) -> Report:
+def _trace(target: Target, options: Options, writer: CaptureWriter | None) -> Report:
     with Session(target, options) as session:
-        announce(session)
         capture = session.capture
+        if writer:
+            capture = writer.record(capture, lambda why: say(f"mitrace: {why} The trace goes on."))
+        announce(session)
         # A command writes to our standard error, and would scramble the live view.
         if os.isatty(STDERR) and not target.command:
             from mitrace.render.progress import with_progress

@@ -49,3 +49,9 @@ def budget(text: str) -> float | None:
     if not percentage or not 0 < float(percentage[1]) <= 100:
         raise ArgumentTypeError(f"{text!r} is neither 'off' nor a percentage, such as 2%")
     return float(percentage[1]) / 100
+
+
+def output_path(text: str) -> str:
+    if text in ("", "-", "/dev/stdout"):
+        raise ArgumentTypeError("it needs a file's name; standard output is for the report")
+    return text
