@@ -116,7 +116,7 @@ def add_output(parser: ArgumentParser, formats: Sequence[str] = FORMATS) -> None
     one = group.add_mutually_exclusive_group()
     one.add_argument(
         "--format",
-        type=str.lower,
+        type=values.output_format,
         choices=formats,
         default="text",
         metavar="FORMAT",

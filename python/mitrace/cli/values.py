@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from argparse import ArgumentTypeError
 
+from mitrace.cli.streams import STDOUT
+from mitrace.render import BINARY_FORMATS
 from mitrace.units import MS, SECOND
 
 NUMBER = r"(\d{1,9}(?:\.\d*)?|\.\d+)"
@@ -55,3 +58,10 @@ def output_path(text: str) -> str:
     if text in ("", "-", "/dev/stdout"):
         raise ArgumentTypeError("it needs a file's name; standard output is for the report")
     return text
+
+
+def output_format(text: str) -> str:
+    name = text.lower()
+    if name in BINARY_FORMATS and os.isatty(STDOUT):
+        raise ArgumentTypeError(f"{name} is binary and would garble this terminal; add `> FILE`")
+    return name

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mitrace.model.report import Report
 
-FORMATS = ("text", "json", "folded")
+FORMATS = ("text", "json", "folded", "svg", "pprof", "speedscope", "markdown", "html")
+BINARY_FORMATS = ("pprof",)
 
 
 def render(report: Report, format_name: str) -> str | bytes:

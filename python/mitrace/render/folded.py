@@ -12,6 +12,7 @@ from mitrace.units import US
 def render(report: Report) -> str:
     lines: Counter[str] = Counter()
     for stack, weight_ns in flame_stacks(report).items():
-        # The format cannot escape its separator.
-        lines[";".join(frame.replace(";", ":") for frame in stack)] += weight_ns
+        # The format cannot escape its separator, and inferno skips a line that starts with "#".
+        line = ";".join(frame.replace(";", ":") for frame in stack)
+        lines[rf"\x23{line[1:]}" if line.startswith("#") else line] += weight_ns
     return "".join(f"{line} {max(1, round(ns / US))}\n" for line, ns in sorted(lines.items()))

@@ -8,3 +8,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def printable_lines(output: str) -> list[str]:
+    """Another tool's output, with its lines and columns kept."""
+    return [printable(line.expandtabs()) for line in output.strip("\n").split("\n")]

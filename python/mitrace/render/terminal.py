@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -24,7 +23,6 @@ LEVEL_STYLES = {
     "warning": "bold yellow",
     "critical": "bold red",
 }
-FIGURE = re.compile(r"n/a|[-+<×]?[\d,.]+ ?(%|×|[mµn]?s|[kKMG]?B|/s)?")
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -56,8 +54,8 @@ def panel_block(panel: Panel) -> Table:
     if not panel.columns:
         return labelled((plain(label, "bold"), plain(value)) for label, value in panel.rows)
     table = Table(box=None, pad_edge=False, header_style="bold")
-    for at, name in enumerate(panel.columns):
-        if all(FIGURE.fullmatch(row[at]) or not row[at] for row in panel.rows):
+    for name, figures in zip(panel.columns, panel.figure_columns()):
+        if figures:
             table.add_column(plain(name), justify="right", no_wrap=True)
         else:
             table.add_column(plain(name), overflow="fold")

@@ -6,9 +6,8 @@ from rich.text import Text
 
 from mitrace.model.report import Report, Verdict
 from mitrace.render.panels import panels
-from mitrace.render.panels.common import footer, headline
+from mitrace.render.panels.common import footer, headline, notes
 from mitrace.render.terminal import Page, labelled, panel_block, plain, verdict_block
-from mitrace.units import duration
 
 SCREEN_LINES = 39  # and one for the prompt
 SHOWN_VERDICTS = 4
@@ -17,8 +16,8 @@ SHOWN_VERDICTS = 4
 def render(report: Report) -> str:
     page = Page()
     top = [page.lines(plain(headline(report), "bold")), *_verdicts(page, report)]
-    notes = labelled((Text("Note", "dim"), plain(note)) for note in _notes(report))
-    bottom = [page.lines(notes), page.lines(plain(footer(report), "dim"))]
+    remarks = labelled((Text("Note", "dim"), plain(note)) for note in notes(report))
+    bottom = [page.lines(remarks), page.lines(plain(footer(report), "dim"))]
 
     room = SCREEN_LINES + 1 - sum(len(block) + 1 for block in top + bottom if block)
     middle: list[list[str]] = []
@@ -47,13 +46,3 @@ def _verdicts(page: Page, report: Report) -> list[list[str]]:
 def _needs_evidence(verdict: Verdict) -> bool:
     """For most verdicts, the panels below are the evidence."""
     return verdict.level == "ok" or verdict.id in ("cpu.waiting", "no-data")
-
-
-def _notes(report: Report) -> list[str]:
-    command, notes = report.ending.command, list(report.quality["notes"])
-    if command and command["exit_code"] is None:
-        notes.insert(0, "The command is still running, and is no longer traced.")
-    elif command and command["exit_code"]:
-        took = duration(command["wall_ns"])
-        notes.insert(0, f"The command failed with exit code {command['exit_code']} after {took}.")
-    return notes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from mitrace.units import duration, number, percent, plural
 BARS = "▁▂▃▄▅▆▇█"
 SPARK_WIDTH = 60
 TOP_ROWS = 5
+FIGURE = re.compile(r"n/a|[-+<×]?[\d,.]+ ?(%|×|[mµn]?s|[kKMG]?B|/s)?")
 
 
 @dataclass
@@ -22,6 +24,13 @@ class Panel:
     title: str
     rows: Sequence[Sequence[str]]
     columns: Sequence[str] = ()
+
+    def figure_columns(self) -> list[bool]:
+        """For each column, whether it holds only figures, which are set flush right."""
+        return [
+            all(FIGURE.fullmatch(row[at]) or not row[at] for row in self.rows)
+            for at in range(len(self.columns))
+        ]
 
 
 def headline(report: Report) -> str:
@@ -41,6 +50,16 @@ def footer(report: Report) -> str:
         parts.append(f"cost about {percent(quality['overhead_share'])}")
     line = " · ".join(parts)
     return line[0].upper() + line[1:]
+
+
+def notes(report: Report) -> list[str]:
+    command, found = report.ending.command, list(report.quality["notes"])
+    if command and command["exit_code"] is None:
+        found.insert(0, "The command is still running, and is no longer traced.")
+    elif command and command["exit_code"]:
+        took = duration(command["wall_ns"])
+        found.insert(0, f"The command failed with exit code {command['exit_code']} after {took}.")
+    return found
 
 
 def process_name(process: Json) -> str:

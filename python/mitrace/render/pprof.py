@@ -1,0 +1,84 @@
+"""The stacks as a gzipped pprof profile. Field numbers are those of pprof's profile.proto.
+
+The format needs only two of protobuf's wire types, which is too little to depend on protobuf for.
+"""
+
+from __future__ import annotations
+
+import gzip
+from collections.abc import Iterable
+
+from mitrace.model.report import Report
+from mitrace.render.flame import Numbering, flame_stacks
+from mitrace.render.names import printable
+from mitrace.render.panels.common import headline
+
+VARINT, LENGTH_DELIMITED = 0, 2
+PROFILE = {
+    "sample_type": 1,
+    "sample": 2,
+    "mapping": 3,
+    "location": 4,
+    "function": 5,
+    "string_table": 6,
+    "time_nanos": 9,
+    "duration_nanos": 10,
+    "comment": 13,
+}
+VALUE_TYPE = {"type": 1, "unit": 2}
+SAMPLE = {"location_id": 1, "value": 2}
+MAPPING = {"id": 1, "has_functions": 7}
+LOCATION = {"id": 1, "mapping_id": 2, "line": 4}
+LINE = {"function_id": 1}
+FUNCTION = {"id": 1, "name": 2}
+
+
+def render(report: Report) -> bytes:
+    stacks = sorted(flame_stacks(report).items())
+    # A frame's place in the string table is also the id of its function and of its location.
+    strings = Numbering({"": 0})
+    samples = [
+        _message(SAMPLE, location_id=[strings[it] for it in reversed(stack)], value=[weight_ns])
+        for stack, weight_ns in stacks
+    ]
+    ids = range(1, len(strings))
+    sample_type = _message(VALUE_TYPE, type=[strings["time"]], unit=[strings["nanoseconds"]])
+    remarks = [headline(report), *(f"{it.level}: {it.summary}" for it in report.verdicts)]
+    comments = [strings[printable(remark)] for remark in remarks]
+    profile = _message(
+        PROFILE,
+        sample_type=[sample_type],
+        sample=samples,
+        # Without this, pprof looks for binaries to name the frames from.
+        mapping=[_message(MAPPING, id=[1], has_functions=[1])],
+        location=[
+            _message(LOCATION, id=[it], mapping_id=[1], line=[_message(LINE, function_id=[it])])
+            for it in ids
+        ],
+        function=[_message(FUNCTION, id=[it], name=[it]) for it in ids],
+        string_table=[string.encode() for string in strings],
+        time_nanos=[report.start_ns],
+        duration_nanos=[report.duration_ns],
+        comment=comments,
+    )
+    return gzip.compress(profile, compresslevel=6, mtime=0)
+
+
+def _message(numbers: dict[str, int], **fields: Iterable[int | bytes]) -> bytes:
+    """Every field is given as a list, since the wire makes no difference between one and many."""
+    return b"".join(_field(numbers[name], it) for name, values in fields.items() for it in values)
+
+
+def _field(number: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return _varint(number << 3 | VARINT) + _varint(value)
+    return _varint(number << 3 | LENGTH_DELIMITED) + _varint(len(value)) + value
+
+
+def _varint(value: int) -> bytes:
+    value %= 1 << 64
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes(encoded) + bytes([value])

@@ -1,0 +1,95 @@
+"""The offline HTML page, and the blocks that fill it."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from xml.etree.ElementTree import Element, tostring
+
+from mitrace.model.report import Verdict
+from mitrace.render.panels.common import Panel
+from mitrace.render.web.markup import assets, element
+
+
+def page(title: str, sections: Mapping[str, Sequence[Element]], footer: str = "") -> str:
+    """`sections` holds the blocks under each heading. One without blocks is left out."""
+    filled = {heading: blocks for heading, blocks in sections.items() if blocks}
+    style = assets("style", "theme.css", "page.css", "flame.css")
+    script = assets("script", "flame.js")
+    # The browser itself then refuses the network, and any script or style but these two.
+    policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
+    head = element(
+        "head",
+        element("meta", charset="utf-8"),
+        element("meta", http_equiv="Content-Security-Policy", content=policy),
+        element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        element("title", f"mitrace: {title}"),
+        style,
+    )
+    links = (element("a", heading, href=f"#{_anchor(heading)}") for heading in filled)
+    body = element(
+        "body",
+        element("nav", element("b", "mitrace"), *links),
+        element("header", element("h1", title), element("p", footer)),
+        *(
+            element("section", element("h2", heading), *blocks, id=_anchor(heading))
+            for heading, blocks in filled.items()
+        ),
+        script,
+    )
+    html = tostring(element("html", head, body, lang="en"), "unicode", method="html")
+    return f"<!DOCTYPE html>\n{html}\n"
+
+
+def verdict_block(verdict: Verdict) -> Element:
+    level = element("span", verdict.level, class_="level")
+    body = element("div", element("h3", verdict.summary))
+    if verdict.evidence:
+        body.append(list_block(verdict.evidence))
+    if verdict.action:
+        body.append(element("p", element("b", "Try "), *_with_code(verdict.action), class_="try"))
+    label = element("div", level, element("code", verdict.id), class_="label")
+    return element("article", label, body, class_=f"card verdict {verdict.level}")
+
+
+def panel_block(panel: Panel) -> Element:
+    def row(cells: Sequence[str], tag: str) -> Element:
+        made = (element(tag, cell, class_=kinds[at]) for at, cell in enumerate(cells))
+        return element("tr", *made)
+
+    kinds = ["figure" if figures else "words" for figures in panel.figure_columns()]
+    if panel.columns:
+        rows = [row(panel.columns, "th"), *(row(cells, "td") for cells in panel.rows)]
+    else:
+        rows = [element("tr", element("th", name), element("td", it)) for name, it in panel.rows]
+    return card(panel.title, element("table", *rows))
+
+
+def list_block(lines: Iterable[str]) -> Element:
+    return element("ul", *(element("li", line) for line in lines))
+
+
+def card(title: str, *content: Element) -> Element:
+    heading = [element("h3", title)] if title else []
+    return element("div", *heading, *content, class_="card")
+
+
+def side_by_side(blocks: Iterable[Element]) -> list[Element]:
+    """Blocks that share a row where they fit."""
+    row = element("div", *blocks, class_="cards")
+    return [row] if len(row) else []
+
+
+def _with_code(text: str) -> list[Element | str]:
+    """Advice puts its commands in backticks."""
+    return [element("code", part) if at % 2 else part for at, part in enumerate(text.split("`"))]
+
+
+def _anchor(heading: str) -> str:
+    return heading.lower().replace(" ", "-")
+
+
+def _digest(inline: Element) -> str:
+    digest = hashlib.sha256((inline.text or "").encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
