@@ -23,7 +23,7 @@ demo: all
 
 test: lint test-host
 
-test-host: all test-tools workloads
+test-host: all test-tools workloads build/speedscope
 	$(SUDO) $(BIN)/python -m pytest tests/unit tests/live
 
 lint: all test-tools
@@ -60,6 +60,13 @@ test-tools: .venv/test-tools
 	scripts/install-packages test
 	$(BIN)/pip install --quiet --group dev
 	touch $@
+
+# For its schema. Debian's npm conflicts with any other Node.js, so it is installed only if needed.
+build/speedscope:
+	command -v npm >/dev/null || scripts/install-packages npm
+	rm -rf $@.part && mkdir -p $@.part
+	cd $@.part && tar xzf "$$(npm pack --silent speedscope@1.25.0)" --strip-components=1
+	mv $@.part $@
 
 # No frame pointers, as in most distributions' binaries.
 workloads: $(WORKLOADS)

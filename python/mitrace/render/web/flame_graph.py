@@ -60,7 +60,6 @@ def svg_file(graph: Element, title: str) -> str:
         "svg",
         element("title", title),
         assets("style", "theme.css", "flame.css"),
-        element("rect", width="100%", height="100%", class_="backdrop"),
         element("svg", graph, x="1%", y=margin_px, width="98%"),
         assets("script", "flame.js"),
         xmlns=SVG,
