@@ -182,6 +182,8 @@ int fault_begins(struct bpf_perf_event_data *ctx)
 {
     struct task_struct *task = current_task();
     struct thread *thread = traced_thread(task);
+
+    count_activity(PROBE_FAULTS, thread);
     if (!thread)
         return 0;
 
@@ -310,5 +312,16 @@ int survey_open_faults(struct bpf_iter__task *ctx)
     if (start_ns && waiting)
         add_count(thread->process, PROBE_FAULTS, SERIES_OPEN + first_cause(waiting), thread->tid, 1,
                   bpf_ktime_get_ns() - start_ns);
+    return 0;
+}
+
+/* Writes a byte for each fault in flight. A pause lets them finish. */
+SEC("iter/task")
+int mark_open_faults(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+
+    if (task && open_fault(task))
+        bpf_seq_write(ctx->meta->seq, &(u8){1}, 1);
     return 0;
 }

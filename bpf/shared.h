@@ -94,3 +94,21 @@ static __always_inline struct thread *traced_thread(struct task_struct *task)
 {
     return bpf_map_lookup_elem(&threads, &task);
 }
+
+/* How often a frequent probe has run on this CPU, from which the budget works out its cost. */
+struct activity {
+    u64 traced;
+    u64 others;
+};
+
+MAP(activity, PERCPU_ARRAY, u32, struct activity, PROBE_TCP + 1);
+
+static __always_inline void count_activity(enum probe probe, const struct thread *thread)
+{
+    struct activity *runs = bpf_map_lookup_elem(&activity, &(u32){probe});
+
+    if (runs && thread)
+        runs->traced++;
+    else if (runs)
+        runs->others++;
+}

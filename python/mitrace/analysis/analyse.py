@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from mitrace.analysis import figures, verdicts
 from mitrace.analysis.figures.common import percentiles
+from mitrace.analysis.figures.wall_time import wall_time
 from mitrace.analysis.fold import Fold, Timeline, heaviest_first
 from mitrace.analysis.quality import quality
 from mitrace.analysis.subject import Subject
@@ -70,6 +71,10 @@ def process_figures(subject: Subject) -> Json:
         "cpu_ns": subject.cpu_ns,
         "waiting_ns": subject.usage["waiting_ns"],
         "wall_ns": subject.usage["wall_ns"],
+        "time_ns": wall_time(subject),
+        "lost_ns": {
+            probe: subject.tally(probe).counters["cost_ns"] for probe in subject.header.probes
+        },
         **{probe: figures.PER_PROCESS[probe](subject) for probe in subject.header.probes},
     }
     for path in subject.header.unavailable:

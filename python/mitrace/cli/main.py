@@ -13,6 +13,7 @@ from mitrace.errors import MitraceError, UsageError
 
 # Each command's module, and its line in --help.
 COMMANDS = {
+    "triage": ("trace", "all four probes at once: start here"),
     "faults": ("trace", "time lost to page faults, by cause and by code"),
     "demo": ("demo", "trace a built-in workload"),
 }

@@ -45,6 +45,9 @@ class Histogram:
             buckets[bucket] = buckets.get(bucket, 0) + count
         self.max_ns = max(self.max_ns, other.max_ns)
 
+    def scaled(self, factor: float) -> Histogram:
+        return Histogram({at: round(n * factor) for at, n in self.buckets.items()}, self.max_ns)
+
     def quantile(self, share: float) -> int | None:
         """The value that `share` of the events did not exceed; None if there were none."""
         remaining = max(1, math.ceil(share * self.count))

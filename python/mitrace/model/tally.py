@@ -55,6 +55,16 @@ class Tally:
                 table[key].merge(row)
         self.facts.update(other.facts)
 
+    def scaled(self, factor: float) -> Tally:
+        """A copy with `factor` times as many events of the same kinds."""
+        copy = Tally(facts=dict(self.facts))
+        copy.counters.update({name: round(n * factor) for name, n in self.counters.items()})
+        copy.stacks.update({stack: round(ns * factor) for stack, ns in self.stacks.items()})
+        copy.histograms.update({name: it.scaled(factor) for name, it in self.histograms.items()})
+        for name, rows in self.tables.items():
+            copy.tables[name].update({key: row.scaled(factor) for key, row in rows.items()})
+        return copy
+
     def ranked(self, table: str) -> list[tuple[str, Tally]]:
         """A table's rows, heaviest first, and its remainder last."""
         rows = sorted(self.tables.get(table, {}).items(), key=lambda row: row[0])

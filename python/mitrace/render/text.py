@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from rich.text import Text
 
 from mitrace.model.report import Report, Verdict
@@ -11,6 +13,7 @@ from mitrace.render.terminal import Page, labelled, panel_block, plain, verdict_
 
 SCREEN_LINES = 39  # and one for the prompt
 SHOWN_VERDICTS = 4
+ALL_CLEAR = "All clear: nothing that was traced takes enough time to matter."
 
 
 def render(report: Report) -> str:
@@ -32,6 +35,8 @@ def render(report: Report) -> str:
 def _verdicts(page: Page, report: Report) -> list[list[str]]:
     """The worst verdict with its advice, then a line or two for each of the others."""
     first, *rest = report.verdicts
+    if len(report.header.probes) > 1 and first.level == "ok":
+        first = replace(first, summary=ALL_CLEAR, evidence=[first.summary], action="")
     blocks = [page.lines(verdict_block(first, evidence=_needs_evidence(first), action=True))]
     found = [verdict for verdict in rest if verdict.level != "ok"]
     cleared = [verdict for verdict in rest if verdict.level == "ok"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 
 from mitrace import _native
 from mitrace.errors import CannotTraceError
@@ -10,12 +11,14 @@ from mitrace.host import obstacles, processes
 from mitrace.host.target import Target
 from mitrace.model.capture import USAGE, Header, Interval, ProcessKey
 from mitrace.trace.backend import Backend, Options
+from mitrace.trace.budget import Governor, share_out
 from mitrace.trace.command import Command
-from mitrace.trace.harvest import reap
+from mitrace.trace.harvest import SOURCES, reap
+from mitrace.trace.meter import Meter
 from mitrace.trace.probes import PROBES
-from mitrace.trace.probes.base import Probe
+from mitrace.trace.probes.base import FrequentProbe, Probe
 from mitrace.trace.programs import loading
-from mitrace.trace.tasks import Tasks
+from mitrace.trace.tasks import U32, Tasks
 from mitrace.units import MS
 
 # The series of bpf/tasks.bpf.c.
@@ -30,6 +33,7 @@ class CoreBackend(Backend):
         self._target = target
         self._options = options
         self._probes: dict[str, Probe] = {}
+        self._meters: list[Meter] = []
         self._names: dict[ProcessKey, str] = {}
         self._rescan_ns = 0
 
@@ -48,7 +52,7 @@ class CoreBackend(Backend):
             header.notes.append("Without CAP_SYS_PTRACE, other users' frames have no names.")
 
         failures = {}
-        for name in self._options.probes:
+        for name in filter(PROBES.__contains__, self._options.probes):
             try:
                 self._start(name, kernel, header)
             except CannotTraceError as error:
@@ -59,6 +63,11 @@ class CoreBackend(Backend):
         header.notes += [f"The {name} probe did not run. {why}" for name, why in failures.items()]
         # The probes went live one by one. All start together, with the first epoch that counts.
         self._tasks.next_epoch()
+        self._meters = [
+            Meter(name, probe, self._govern(name, probe))
+            for name, probe in self._probes.items()
+            if isinstance(probe, FrequentProbe)
+        ]
 
     def launch(self, argv: list[str]) -> Command:
         with self._tasks.launching():
@@ -68,21 +77,30 @@ class CoreBackend(Backend):
         if self._target.cgroup and time.monotonic_ns() >= self._rescan_ns:
             self._tasks.adopt_running()
             self._rescan_ns = time.monotonic_ns() + CGROUP_RESCAN_NS
+        if self._options.budget:
+            share_out(self._options.budget, self._governors())
         return self._target.broad or self._tasks.any_alive()
 
     def fill(self, interval: Interval) -> None:
         for probe in self._probes.values():
             probe.end_interval()
+        for meter in self._meters:
+            meter.end_interval()
         harvests = reap(self._tasks)
         for count in harvests[USAGE].counts:
             usage = interval.tally(count.process, USAGE)
             usage.counters[USAGE_COUNTERS[count.series]] += count.amount
         for name, probe in self._probes.items():
             probe.collect(harvests[name], interval)
+        for meter in self._meters:
+            meter.complete(interval)
         interval.lost.update(self._tasks.take_losses())
         self._name_processes(interval)
 
     def close(self) -> None:
+        for governor in self._governors():
+            governor.stop()
+        self._meters.clear()
         while self._probes:
             self._probes.popitem()[1].close()
         if hasattr(self, "_tasks"):
@@ -98,6 +116,16 @@ class CoreBackend(Backend):
                 probe.close()
                 raise
         self._probes[name] = probe
+
+    def _govern(self, name: str, probe: FrequentProbe) -> Governor | None:
+        if self._options.budget is None:
+            return None
+        key = U32.pack(SOURCES.index(name))
+        activity = partial(self._tasks.bpf.map("activity").get_per_cpu, key)
+        return Governor(probe, activity, self._options.budget)
+
+    def _governors(self) -> list[Governor]:
+        return [meter.governor for meter in self._meters if meter.governor]
 
     def _name_processes(self, interval: Interval) -> None:
         for key, name in self._tasks.take_names().items():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import mmap
 import resource
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -18,6 +20,7 @@ SPARE_DESCRIPTORS = 400
 # Beyond this, opening and switching an event for each thread takes too long.
 MAX_THREADS = 1000
 RESCANS = 4
+TIMED_PAGES, TIMED_ROUNDS = 128, 6
 
 
 class Handlers(NamedTuple):
@@ -83,6 +86,18 @@ class FaultEvents:
         self._ends.append(PerfEvent(MINOR, program_fd=self._handlers.minor, **where))
         self._ends.append(PerfEvent(MAJOR, program_fd=self._handlers.major, **where))
         self._begins.append(PerfEvent(PAGE_FAULTS, program_fd=self._handlers.begin, **where))
+
+
+def time_own_fault_ns() -> float:
+    """How long a fault on new memory takes this thread. The best round is the least disturbed."""
+    ones, rounds_ns = bytes([1]) * TIMED_PAGES, []
+    with mmap.mmap(-1, TIMED_PAGES * mmap.PAGESIZE, mmap.MAP_PRIVATE) as memory:
+        for _ in range(TIMED_ROUNDS):
+            start_ns = time.perf_counter_ns()
+            memory[:: mmap.PAGESIZE] = ones
+            rounds_ns.append(time.perf_counter_ns() - start_ns)
+            memory.madvise(mmap.MADV_DONTNEED)
+    return min(rounds_ns) / TIMED_PAGES
 
 
 def _raise_descriptor_limit() -> int:

@@ -22,6 +22,11 @@ impl Map {
         self.0.lookup(key, MapFlags::ANY).map_err(os_error)
     }
 
+    fn get_per_cpu(&self, key: &[u8]) -> PyResult<Vec<Vec<u8>>> {
+        let values = self.0.lookup_percpu(key, MapFlags::ANY).map_err(os_error)?;
+        Ok(values.unwrap_or_default())
+    }
+
     fn set(&self, key: &[u8], value: &[u8]) -> PyResult<()> {
         self.0.update(key, value, MapFlags::ANY).map_err(os_error)
     }

@@ -15,18 +15,19 @@ LISTED_MEMORY = 16
 def figures(subject: Subject) -> Json:
     tally = subject.tally("faults")
     counters = tally.counters
+    causes_ns = {cause: counters[f"cause.{cause}"] for cause in CAUSES}
     return {
         "count": counters["count"],
         "minor": counters["count"] - counters["major"],
         "major": counters["major"],
         "unfinished": counters["unfinished"] + max(0, counters["in_flight"]),
         "kernel_count": subject.usage["faults"],
-        "total_ns": counters["total_ns"],
-        "cpu_ns": cpu_ns(subject),
+        "total_ns": sum(causes_ns.values()),
+        "cpu_ns": min(cpu_ns(subject), sum(causes_ns.values())),
         "cpu_share": ratio(cpu_ns(subject), subject.cpu_ns),
         "wall_share": wall_share(subject),
         **percentiles(tally),
-        "causes_ns": {cause: counters[f"cause.{cause}"] for cause in CAUSES},
+        "causes_ns": causes_ns,
         "memory": memory(tally),
         "threads": [
             _thread(subject, tid, row) for tid, row in tally.ranked("threads")[:LISTED_THREADS]

@@ -29,10 +29,11 @@ def nothing_seen(target: Subject) -> Verdict:
 
 
 def seen_share(subject: Subject) -> float | None:
-    """Our count of faults over the kernel's own."""
-    if "faults" not in subject.header.probes or not subject.usage["faults"]:
+    """Our count of faults over the kernel's own; None if ours was scaled up to the kernel's."""
+    count = subject.tally("faults").counters["count"]
+    if "faults" not in subject.header.probes or (count and subject.traced_share("faults") < 1):
         return None
-    return subject.tally("faults").counters["count"] / subject.usage["faults"]
+    return count / subject.usage["faults"] if subject.usage["faults"] else None
 
 
 def blind_probe(target: Subject, probe: str) -> Verdict | None:

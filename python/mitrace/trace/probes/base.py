@@ -45,9 +45,14 @@ class FrequentProbe(Probe):
     """A probe whose events can come so often that, on a budget, it runs only in windows.
 
     The backend derives `overhead_ns` from its `count`, and scales its tallies up after a pause.
+    Its BPF program calls `count_activity` once for each event.
     """
 
     cost: EventCost  # set by `attach`
+    # The usage counter in which the kernel counts the same events, if there is one.
+    kernel_counter: str | None = None
+    # Counters that are right whether or not the probe was paused.
+    unscaled: tuple[str, ...] = ()
 
     @abstractmethod
     def pause(self) -> None:

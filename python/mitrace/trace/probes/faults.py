@@ -9,6 +9,7 @@ A process's tally:
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from functools import lru_cache
 
@@ -17,11 +18,12 @@ from mitrace.host.files import decode, read_int, read_text
 from mitrace.model.capture import Header, Interval, ProcessKey
 from mitrace.model.faults import CAUSES
 from mitrace.model.tally import OTHER_ROWS, Tally
-from mitrace.trace.fault_events import FaultEvents, Handlers
+from mitrace.trace.fault_events import FaultEvents, Handlers, time_own_fault_ns
 from mitrace.trace.harvest import ROW_OTHER, Count, Harvest, Sample, Timing
-from mitrace.trace.probes.base import Probe
+from mitrace.trace.probes.base import EventCost, FrequentProbe
 from mitrace.trace.programs import Programs
 from mitrace.trace.tasks import U32, Tasks
+from mitrace.units import MS, SECOND
 
 CAUSE_NAMES = list(CAUSES)
 SERIES_MAJOR, SERIES_WAIT = 16, 32
@@ -29,12 +31,16 @@ SERIES_OFF_CPU, SERIES_UNFINISHED = 16, 17
 REGIONS = ("unknown", "anonymous", "heap", "stack")
 PATH_STEPS, NAME_BYTES = 12, 96
 ROWS_PER_INTERVAL = 64
+DRAIN_WAITS_NS = (0, MS // 5, MS, 5 * MS, 25 * MS)
 
 # The causes that a kernel built without some feature cannot show, and their tracepoints' stems.
 OPTIONAL_WAITS = {"compaction": "mm_compaction", "cgroup_reclaim": "mm_vmscan_memcg_reclaim"}
 
 
-class FaultsProbe(Probe):
+class FaultsProbe(FrequentProbe):
+    kernel_counter = "faults"
+    unscaled = ("in_flight",)
+
     def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
         self._tasks = tasks
         self._open: list[Count] = []
@@ -54,17 +60,32 @@ class FaultsProbe(Probe):
         )
         self.programs = Programs(bpf)
         handlers = ("fault_begins", f"minor_ends{used}", f"major_ends{used}")
-        self._events = FaultEvents(Handlers(*map(bpf.program_fd, handlers)))
+        self._handlers = Handlers(*map(bpf.program_fd, handlers))
+        self._events = FaultEvents(self._handlers)
         self._path = lru_cache(maxsize=1024)(self._read_path)
 
     def attach(self) -> None:
         self.programs.attach()
+        self.cost = self._measure_cost()
         if self._tasks.target.broad:
             self._events.open_on_cpus()
         elif self._tasks.target.command:
             self._events.open_on_own_thread()
         else:
             self._events.open_on_threads(self._tasks.pids)
+
+    def pause(self) -> None:
+        self._events.enable_begins(False)
+        # Faults in flight finish first. If one will not, the end events stay on for it.
+        for wait_ns in DRAIN_WAITS_NS:
+            time.sleep(wait_ns / SECOND)
+            if not self.programs.iterate("mark_open_faults"):
+                self._events.enable_ends(False)
+                return
+
+    def resume(self) -> None:
+        self._events.enable_ends(True)
+        self._events.enable_begins(True)
 
     def close(self) -> None:
         self._events.close()
@@ -96,6 +117,16 @@ class FaultsProbe(Probe):
         for key, process in interval.processes.items():
             if "faults" in process.tallies:
                 _finish(key, process.tallies["faults"])
+
+    def _measure_cost(self) -> EventCost:
+        untraced_ns = time_own_fault_ns()
+        events = FaultEvents(self._handlers)
+        events.open_on_own_thread()
+        bystander_ns = time_own_fault_ns()
+        with self._tasks.tracing_self():
+            traced_ns = time_own_fault_ns()
+        events.close()
+        return EventCost(max(0, traced_ns - untraced_ns), max(0, bystander_ns - untraced_ns))
 
     def _add_sample(self, tally: Tally, sample: Sample) -> None:
         cause, region = CAUSE_NAMES[sample.label & 0xFF], sample.label >> 8 & 0xFF
