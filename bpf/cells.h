@@ -8,9 +8,14 @@
 #include "shared.h"
 
 #define MAX_CELLS 16384
-/* Once a map is this full, new rows go to ROW_OTHER: detail is given up before totals are. */
-#define CROWDED (MAX_CELLS / 2)
+/*
+ * Detail is given up before totals are. As a map fills, new rows are summed in ROW_OTHER, and then
+ * new processes in OTHER_PROCESSES. The rest is room for the next epoch to begin in.
+ */
+#define ROWS_UNTIL (MAX_CELLS / 2)
+#define PROCESSES_UNTIL (MAX_CELLS * 3 / 4)
 #define ROW_OTHER (~0ULL)
+#define OTHER_PROCESSES ((struct process_id){0, 2})
 
 /* 32 buckets to each doubling put a bucket's middle within 1.6% of any value in it. */
 #define BUCKET_BITS 5
@@ -69,10 +74,14 @@ static __always_inline void *find_cell(void *map, u32 map_number, struct cell *c
         return NULL;
     if (fill->epoch < cell->epoch)
         *fill = (struct fill){.epoch = cell->epoch};
-    if (fill->cells >= CROWDED) {
+    if (fill->cells >= ROWS_UNTIL) {
         cell->row = ROW_OTHER;
-        value = bpf_map_lookup_elem(map, cell);
-        if (value)
+        if ((value = bpf_map_lookup_elem(map, cell)))
+            return value;
+    }
+    if (fill->cells >= PROCESSES_UNTIL) {
+        cell->process = OTHER_PROCESSES;
+        if ((value = bpf_map_lookup_elem(map, cell)))
             return value;
     }
 

@@ -18,7 +18,7 @@ from mitrace.trace.meter import Meter
 from mitrace.trace.probes import PROBES
 from mitrace.trace.probes.base import FrequentProbe, Probe
 from mitrace.trace.programs import loading
-from mitrace.trace.tasks import U32, Tasks
+from mitrace.trace.tasks import OTHER_PROCESSES, U32, Tasks, process_key
 from mitrace.units import MS
 
 # The series of bpf/tasks.bpf.c.
@@ -26,6 +26,9 @@ USAGE_COUNTERS = ("wall_ns", "cpu_ns", "waiting_ns", "faults", "switches", "life
 CGROUP_RESCAN_NS = 500 * MS
 # A socket can go on retransmitting long after its owner has gone, so old names are kept a while.
 REMEMBERED_NAMES = 16384
+CROWDED = (
+    "Some intervals had too many processes to tell apart, so some are summed. Try a shorter -i."
+)
 
 
 class CoreBackend(Backend):
@@ -95,6 +98,8 @@ class CoreBackend(Backend):
         for meter in self._meters:
             meter.complete(interval)
         interval.lost.update(self._tasks.take_losses())
+        if process_key(*OTHER_PROCESSES) in interval.processes:
+            interval.notes.append(CROWDED)
         self._name_processes(interval)
 
     def close(self) -> None:

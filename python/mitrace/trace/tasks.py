@@ -13,6 +13,7 @@ from mitrace.host.files import decode
 from mitrace.host.processes import NS_PER_TICK, ProcessStat
 from mitrace.host.target import Target
 from mitrace.model.capture import ProcessKey
+from mitrace.model.tally import OTHER_ROWS
 from mitrace.trace.programs import Programs
 
 U32 = struct.Struct("I")
@@ -24,9 +25,13 @@ LOSSES = ("events", "stacks", "threads", "connections")
 MIN_THREADS = 8192
 # What mitrace's own threads are called in the kernel while it measures its cost on them.
 SELF = (0, 1)
+# And the processes that a full map had no room to tell apart.
+OTHER_PROCESSES = (0, 2)
 
 
 def process_key(pid: int, birth: int) -> ProcessKey:
+    if (pid, birth) == OTHER_PROCESSES:
+        return ProcessKey(0, 0, OTHER_ROWS)
     return ProcessKey(pid, birth * NS_PER_TICK)
 
 
