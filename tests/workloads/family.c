@@ -3,6 +3,8 @@
 
 #include <poll.h>
 
+#define FORK_EVERY_NS 2000000LL
+
 static size_t size;
 static pthread_barrier_t go;
 
@@ -60,9 +62,13 @@ int main(int argc, char **argv)
         wait_for_go();
 
     long before = faults_so_far();
-    if (IS("forks") || IS("forking")) {
-        for (int i = 0; i < count; i++)
+    if (strstr(argv[1], "fork")) {
+        long long start_ns = now_ns();
+        for (int i = 0; i < count; i++) {
+            while (IS("paced-forks") && now_ns() < start_ns + i * FORK_EVERY_NS)
+                usleep(100);
             fork_worker();
+        }
         work(NULL);
     } else {
         if (IS("old-threads"))

@@ -1,0 +1,98 @@
+"""Each rule on either side of its threshold. The staged incidents are in tests/live and tests/vm."""
+
+import pytest
+from mitrace.units import MS
+
+from tests.support import made_up
+
+
+def judge(processes, **arguments):
+    return [(it.id, it.level) for it in made_up.report(processes, **arguments).verdicts]
+
+
+def faulting(count=1000, cpu_ms=1000, waiting_ms=0, threads=1, **causes_ms):
+    faults = made_up.faults(count, **{cause: int(ms * MS) for cause, ms in causes_ms.items()})
+    return made_up.process(
+        faults=faults, usage=made_up.usage(cpu_ms * MS, waiting_ms * MS, threads)
+    )
+
+
+@pytest.mark.parametrize(
+    ("cause", "id_", "healthy_ms", "warning_ms", "critical_ms"),
+    [
+        ("anon", "faults.storm", 190, 210, 510),
+        ("file", "faults.storm", 190, 210, 510),
+        ("cow", "faults.cow", 90, 110, 410),
+        ("numa", "faults.numa", 90, 110, 410),
+        ("compaction", "thp.compaction", 40, 60, 260),
+        ("reclaim", "faults.reclaim", 40, 60, 260),
+        ("cgroup_reclaim", "faults.reclaim", 40, 60, 260),
+        ("lock", "faults.lock", 40, 60, 260),
+        ("io", "faults.io", 40, 60, 260),
+        ("sleep", "faults.slow", 40, 60, 260),
+    ],
+)
+def test_a_cause_is_graded_by_its_share(cause, id_, healthy_ms, warning_ms, critical_ms):
+    assert judge(faulting(**{cause: healthy_ms})) == [("faults.ok", "ok")]
+    assert judge(faulting(**{cause: warning_ms})) == [(id_, "warning")]
+    assert judge(faulting(**{cause: critical_ms})) == [(id_, "critical")]
+
+
+def test_every_finding_says_what_to_try_at_what_price_and_how_to_confirm():
+    sick = faulting(
+        anon=210, cow=110, numa=110, reclaim=60, lock=60, io=60, sleep=60, compaction=60
+    )
+
+    verdicts = made_up.report(sick).verdicts
+
+    assert len(verdicts) == 8
+    assert all("Price" in it.action and "Confirm" in it.action for it in verdicts)
+    assert [it.lost_ns for it in verdicts] == sorted((it.lost_ns for it in verdicts), reverse=True)
+
+
+def test_one_long_stall_is_a_finding_however_small_its_share():
+    capture = made_up.capture(faulting(anon=1), seconds=100)
+    capture.intervals[50] = made_up.interval(50, faulting(count=1, io=150))
+
+    (verdict,) = made_up.analyse(capture).verdicts
+
+    assert (verdict.id, verdict.level) == ("faults.io", "warning")
+    assert "150 ms" in verdict.summary
+
+
+def test_a_large_share_of_next_to_nothing_is_no_finding():
+    assert judge(faulting(cpu_ms=4, anon=3)) == [("faults.ok", "ok")]
+
+
+def test_huge_pages_alone_never_warn():
+    assert judge(faulting(huge_page=900)) == [("faults.storm", "info")]
+
+
+def test_one_stalled_thread_is_not_hidden_by_a_hundred_idle_ones():
+    assert judge(faulting(threads=100, io=300)) == [("faults.io", "critical")]
+
+
+def test_one_sick_worker_is_not_hidden_by_its_siblings():
+    workers = {pid: faulting(anon=1) for pid in range(1, 20)} | {20: faulting(anon=600)}
+
+    (verdict,) = made_up.report(workers).verdicts
+
+    assert (verdict.id, verdict.pids) == ("faults.storm", [20])
+
+
+def test_starvation_is_not_blamed_on_memory():
+    starved = faulting(count=2, cpu_ms=200, waiting_ms=800, anon=10, preempted=400)
+
+    assert judge(starved) == [("cpu.waiting", "critical"), ("faults.ok", "ok")]
+    assert judge(faulting(cpu_ms=800, waiting_ms=200, anon=10)) == [("faults.ok", "ok")]
+
+
+def test_a_count_far_below_the_kernels_is_no_data():
+    def seeing(count):
+        return made_up.process(
+            faults=made_up.faults(count, anon=MS), usage=made_up.usage(faults=1000)
+        )
+
+    assert judge(seeing(10)) == [("no-data", "warning")]
+    assert judge(seeing(990)) == [("faults.ok", "ok")]
+    assert judge({}) == [("no-data", "warning")]

@@ -1,0 +1,66 @@
+"""Whatever is bounded keeps its sum."""
+
+from mitrace.analysis import fold
+from mitrace.analysis.analyse import analyse
+from mitrace.model.capture import Capture, Ending
+from mitrace.model.tally import OTHER_STACKS
+from mitrace.units import MS, SECOND
+
+from tests.support import made_up
+
+
+def report_of(intervals):
+    return analyse(Capture(made_up.header(), intervals, Ending("duration")))
+
+
+def test_many_short_workers_keep_their_totals_and_their_verdict():
+    def worker():
+        return made_up.process(
+            "worker", usage=made_up.usage(MS), faults=made_up.faults(10, anon=MS // 2)
+        )
+
+    report = report_of(
+        made_up.interval(second, {1 + second * 500 + n: worker() for n in range(500)})
+        for second in range(6)
+    )
+
+    assert report.process_count == 3000
+    assert report.total["faults"]["count"] == 30_000
+    assert report.others["faults"]["count"] == 29_000
+    assert [(it.id, it.lost_ns) for it in report.verdicts] == [("faults.storm", 1500 * MS)]
+
+
+def test_100000_distinct_stacks_keep_their_weight_and_the_merge_is_reported():
+    def second(number):
+        faults = made_up.faults(anon=SECOND)
+        faults.stacks.update(
+            {(f"f{number}", f"g{n}", "[new memory]"): 1 + n for n in range(10_000)}
+        )
+        return made_up.interval(number, made_up.process(faults=faults))
+
+    report = report_of(map(second, range(10)))
+
+    stacks = report.stacks["faults"]
+    assert len(stacks) <= 2 * fold.MAX_STACKS
+    assert sum(stacks.values()) == 10 * (SECOND + sum(range(10_001)))
+    assert stacks["app", "main", "work", "[new memory]"] == 10 * SECOND
+    assert len(stacks) - 2 + report.quality["lost"]["merged_stacks"] == 100_000
+    assert OTHER_STACKS in " ".join(report.quality["notes"])
+
+
+def test_a_long_timeline_takes_longer_steps():
+    report = made_up.report(made_up.process(faults=made_up.faults(anon=MS)), seconds=1000)
+
+    assert fold.MAX_MOMENTS / 2 <= len(report.moments) <= fold.MAX_MOMENTS
+    assert sum(moment["duration_ns"] for moment in report.moments) == 1000 * SECOND
+    assert sum(moment["faults"]["lost_ns"] for moment in report.moments) == 1000 * MS
+
+
+def test_what_is_unavailable_is_null_with_its_note():
+    gap = {"faults.causes_ns.compaction": "This kernel cannot compact."}
+
+    report = made_up.report(made_up.process(faults=made_up.faults(anon=MS)), unavailable=gap)
+
+    assert report.processes[0]["faults"]["causes_ns"]["compaction"] is None
+    assert report.total["faults"]["causes_ns"]["io"] == 0
+    assert report.quality["notes"] == ["This kernel cannot compact."]

@@ -1,0 +1,85 @@
+"""Finding cgroups, and reading flags as people type them."""
+
+from argparse import ArgumentTypeError
+
+import pytest
+from mitrace.cli import values
+from mitrace.errors import UsageError
+from mitrace.host import cgroups
+
+ID = "4f1c" * 16
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(path):
+        (tmp_path / path).mkdir(parents=True, exist_ok=True)
+        (tmp_path / path / "cgroup.procs").touch()
+        return tmp_path / path
+
+    make(".")
+    return make
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        f"system.slice/docker-{ID}.scope",
+        f"docker/{ID}",
+        f"kubepods.slice/kubepods-burstable.slice/pod1.slice/cri-containerd-{ID}.scope",
+        f"kubepods/besteffort/pod1/{ID}",
+        f"machine.slice/libpod-{ID}.scope",
+        f"libpod_parent/libpod-{ID}",
+    ],
+)
+@pytest.mark.parametrize("typed", [ID, ID[:12].upper(), f"containerd://{ID}"])
+def test_a_container_is_found_under_each_runtime(tmp_path, make, path, typed):
+    make(f"machine.slice/libpod-conmon-{ID}.scope")
+
+    assert make(path) == cgroups.by_container(typed, tmp_path)
+
+
+def test_an_ambiguous_container_is_refused(tmp_path, make):
+    make(f"docker/{ID}")
+    make(f"docker/4f{'0' * 62}")
+
+    with pytest.raises(UsageError, match="several containers"):
+        cgroups.by_container("4f", tmp_path)
+
+
+def test_the_systems_unit_wins_over_a_namesake(tmp_path, make):
+    make(f"docker/{ID}/system.slice/redis.service")
+
+    assert make("system.slice/redis.service") == cgroups.by_unit("redis", tmp_path)
+
+
+@pytest.mark.parametrize("typed", ["/a.slice/b", "a.slice/b/", "0::/a.slice/b"])
+def test_a_cgroup_path_may_be_relative_to_the_root(tmp_path, make, typed):
+    assert make("a.slice/b") == cgroups.by_path(typed, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "seconds"),
+    [
+        ("30", 30),
+        ("0", 0),
+        (".5", 0.5),
+        ("5m", 300),
+        (" 5 MIN", 300),
+        ("250ms", 0.25),
+        ("1h30m", 5400),
+    ],
+)
+def test_durations(typed, seconds):
+    assert values.duration_ns(typed) == seconds * 10**9
+
+
+@pytest.mark.parametrize("typed", ["", "-1", "nan", "inf", "1e9", "1,5", "5x", "1h30", "9" * 400])
+def test_bad_durations(typed):
+    with pytest.raises(ArgumentTypeError):
+        values.duration_ns(typed)
+
+
+@pytest.mark.parametrize("typed", ["7,8", "7, 8,", "7 8", "7\n8\n"])
+def test_pid_lists(typed):
+    assert values.pids(typed) == [7, 8]
