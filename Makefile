@@ -68,10 +68,12 @@ build/speedscope:
 	cd $@.part && tar xzf "$$(npm pack --silent speedscope@1.25.0)" --strip-components=1
 	mv $@.part $@
 
+# gcc-multilib would supply asm/, but cannot be installed beside a cross compiler.
+I386 := -m32 -idirafter /usr/include/x86_64-linux-gnu
 # No frame pointers, as in most distributions' binaries.
 workloads: $(WORKLOADS)
 $(WORKLOAD_DIR)/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) | test-tools
 	@mkdir -p $(@D)
-	$(CC) -O2 -fomit-frame-pointer -Wall -Werror -pthread $(if $(filter %_i386,$*),-m32) -o $@ $<
+	$(CC) -O2 -fomit-frame-pointer -Wall -Werror -pthread $(if $(filter %_i386,$*),$(I386)) -o $@ $<
 
 include scripts/release/release.mk

@@ -214,6 +214,8 @@ static __always_inline int fault_ends(bool major, bool from_vmacache)
     u64 waited_ns = count_waits(thread);
 
     fault->start_ns = 0;
+    if (fault->in_kernel)
+        thread->kernel_fault_cpu_ns += duration_ns - (fault->waited ? fault->off_cpu_ns : 0);
     refresh_mapping(&fault->clues, fault->address, now_ns, from_vmacache);
     enum cause kind =
         fault_kind(&fault->clues, fault->address, duration_ns - waited_ns, major, fault->waited);

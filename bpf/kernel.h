@@ -176,15 +176,23 @@ static __always_inline bool waits_for_mmap_lock(struct task_struct *task)
     return BPF_CORE_READ(task, mm, mmap_lock.count.counter) & RWSEM_FLAG_WAITERS;
 }
 
-/* The registers that the current task saved on entering the kernel. */
-static __always_inline struct pt_regs *user_regs(struct task_struct *task)
+/* The registers that a task saved on entering the kernel. The verifier must know `task`'s type. */
+static __always_inline struct pt_regs *saved_regs(struct task_struct *task)
 {
     const u64 THREAD_SIZE = 16384;
 
     if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
-        return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+        return (struct pt_regs *)bpf_task_pt_regs(task);
     /* Before 5.15 there is no helper, and they lie at the very top of the kernel stack. */
     return BPF_CORE_READ(task, stack) + THREAD_SIZE - bpf_core_type_size(struct pt_regs);
+}
+
+/* The same for the current task. */
+static __always_inline struct pt_regs *user_regs(struct task_struct *task)
+{
+    if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+        return saved_regs(bpf_get_current_task_btf());
+    return saved_regs(task);
 }
 
 struct user_frame {

@@ -74,6 +74,8 @@ struct thread {
     struct process_id process;
     u64 tid;
     u64 usage[USAGE_KINDS];
+    /* CPU time in faults that kernel code took. The syscalls probe leaves it out of its cost. */
+    u64 kernel_fault_cpu_ns;
     u64 faults[20];
     u64 thp[16];
     u64 syscalls[8];

@@ -70,6 +70,14 @@ static inline long long now_ns(void)
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+static inline long long cpu_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
 /* The kernel's count for this process and the children that it has waited for. */
 static inline long faults_so_far(void)
 {

@@ -15,6 +15,7 @@ from mitrace.errors import MitraceError, UsageError
 COMMANDS = {
     "triage": ("trace", "all four probes at once: start here"),
     "faults": ("trace", "time lost to page faults, by cause and by code"),
+    "syscalls": ("trace", "what entering the kernel costs, by syscall and by code"),
     "demo": ("demo", "trace a built-in workload"),
 }
 INTERRUPTED = 130

@@ -2,6 +2,7 @@
 //! and names stacks. Every decision is left to Python; `_native.pyi` describes this interface.
 
 mod btf;
+mod calibrate;
 mod cells;
 mod map;
 mod object;
@@ -14,6 +15,8 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use crate::btf::KernelTypes;
+    #[pymodule_export]
+    use crate::calibrate::time_null_syscalls;
     #[pymodule_export]
     use crate::cells::{take_counters, take_timings, wait_for_programs};
     #[pymodule_export]

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 
-from mitrace.analysis.figures import faults
+from mitrace.analysis.figures import faults, syscalls
 from mitrace.analysis.subject import Subject
 from mitrace.model.tally import Json
 
 PER_PROCESS: dict[str, Callable[[Subject], Json]] = {
     "faults": faults.figures,
+    "syscalls": syscalls.figures,
 }
 
 # What belongs to no one process, for the probes that have any. The subject is the whole target.
-SYSTEM: dict[str, Callable[[Subject], Json]] = {}
+SYSTEM: dict[str, Callable[[Subject], Json]] = {
+    "syscalls": syscalls.system,
+}

@@ -2,7 +2,9 @@
 
 from mitrace.trace.probes.base import Probe
 from mitrace.trace.probes.faults import FaultsProbe
+from mitrace.trace.probes.syscalls import SyscallsProbe
 
 PROBES: dict[str, type[Probe]] = {
     "faults": FaultsProbe,
+    "syscalls": SyscallsProbe,
 }
