@@ -227,20 +227,18 @@ static __always_inline void count_absence(struct task_struct *task, struct threa
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
 {
-    struct thread *leaving = traced_thread(prev), *arriving = traced_thread(next);
-    if (!leaving && !arriving)
-        return 0;
-
-    u64 now_ns = bpf_ktime_get_ns();
-
+    struct thread *leaving = traced_thread(prev);
     if (leaving) {
         struct call *call = call_of(leaving);
 
-        call->moved_ns = call->counted_ns = now_ns;
+        call->moved_ns = call->counted_ns = bpf_ktime_get_ns();
         call->place = going_to_sleep(preempt, prev) ? ASLEEP : PREEMPTED;
     }
+
+    struct thread *arriving = traced_thread(next);
     if (arriving) {
         struct call *call = call_of(arriving);
+        u64 now_ns = bpf_ktime_get_ns();
 
         /* A task that has never run has the registers of its parent's fork. */
         if (next->nvcsw + next->nivcsw)
