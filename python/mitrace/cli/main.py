@@ -16,6 +16,8 @@ COMMANDS = {
     "triage": ("trace", "all four probes at once: start here"),
     "faults": ("trace", "time lost to page faults, by cause and by code"),
     "syscalls": ("trace", "what entering the kernel costs, by syscall and by code"),
+    "report": ("report", "the report of a saved capture, without root"),
+    "verify": ("verify", "check that a capture is whole and unaltered"),
     "demo": ("demo", "trace a built-in workload"),
 }
 INTERRUPTED = 130

@@ -61,8 +61,6 @@ class IntervalEncoder:
         self._new_frames: list[str] = []
         self._new_stacks: list[list[int]] = []
         record = _filled(
-            start_ns=interval.start_ns,
-            duration_ns=interval.duration_ns,
             reset=not self._table_bytes,
             processes=[self._process(*entry) for entry in interval.processes.items()],
             system=self._tallies(interval.system),
@@ -73,7 +71,8 @@ class IntervalEncoder:
             stacks=self._new_stacks,
         )
         self._table_bytes += limits.stack_table_bytes(self._new_frames, self._new_stacks)
-        return _line({"interval": record})
+        span = {"start_ns": interval.start_ns, "duration_ns": interval.duration_ns}
+        return _line({"interval": span | record})
 
     def _process(self, key: ProcessKey, process: Process) -> Json:
         identity = {"pid": key.pid, "start_ns": key.start_ns, "comm": process.comm}

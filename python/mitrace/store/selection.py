@@ -1,0 +1,118 @@
+"""A part of a capture, as a capture: some of its time, probes or processes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from mitrace.errors import UsageError
+from mitrace.model.capture import PROBES, Capture, Header, Interval, Process, ProcessKey
+from mitrace.units import SECOND, duration, utc
+
+HOUR_NS = 3600 * SECOND
+DAY_NS = 24 * HOUR_NS
+COMM_BYTES = 15
+
+
+class When(NamedTuple):
+    since: Literal["start", "midnight", "epoch"]
+    ns: int
+
+    def epoch_ns(self, start_ns: int) -> int:
+        if self.since == "midnight":
+            # A time shortly before the capture means today's, not tomorrow's.
+            earliest_ns = start_ns - HOUR_NS
+            return earliest_ns + (self.ns - earliest_ns) % DAY_NS
+        return self.ns + (start_ns if self.since == "start" else 0)
+
+
+@dataclass
+class Selection:
+    start: When | None = None
+    end: When | None = None
+    probes: Sequence[str] = ()
+    pids: Sequence[int] = ()
+    comm: str | None = None
+
+    def apply(self, capture: Capture) -> Capture:
+        """Its intervals raise `UsageError` at their end if nothing was selected."""
+        header = self._header(capture.header)
+        intervals = iter(capture.intervals)
+        if self.start or self.end:
+            intervals = self._in_time(intervals)
+        if self.pids or self.comm is not None:
+            intervals = self._of_processes(intervals)
+        if self.probes:
+            intervals = map(self._of_probes, intervals)
+        return Capture(header, intervals, capture.ending)
+
+    def _header(self, header: Header) -> Header:
+        if missing := [probe for probe in self.probes if probe not in header.probes]:
+            raise UsageError(f"the capture has no {missing[0]}, only {', '.join(header.probes)}.")
+        if self.probes:
+            header = replace(
+                header,
+                probes=[probe for probe in header.probes if probe in self.probes],
+                context={name: it for name, it in header.context.items() if self._keeps(name)},
+                unavailable={
+                    path: why
+                    for path, why in header.unavailable.items()
+                    if self._keeps(path.partition(".")[0])
+                },
+            )
+        if self.pids or self.comm is not None:
+            note = f"Only {self._whom} is selected, from a trace of {header.target['name']}."
+            target = {"kind": "pid" if self.pids else "comm", "name": self._whom}
+            header = replace(header, target=target, notes=[*header.notes, note])
+        return header
+
+    @property
+    def _whom(self) -> str:
+        return f"PID {', '.join(map(str, self.pids))}" if self.pids else str(self.comm)
+
+    def _in_time(self, intervals: Iterator[Interval]) -> Iterator[Interval]:
+        """An interval cannot be divided, so it goes where its middle lies."""
+        first_ns, last_ns, found = None, 0, False
+        for interval in intervals:
+            first_ns = interval.start_ns if first_ns is None else first_ns
+            last_ns = interval.start_ns + interval.duration_ns
+            middle_ns = (interval.start_ns + last_ns) // 2
+            early = self.start and middle_ns < self.start.epoch_ns(first_ns)
+            late = self.end and middle_ns >= self.end.epoch_ns(first_ns)
+            if not (early or late):
+                found = True
+                yield interval
+        if first_ns is not None and not found:
+            raise UsageError(
+                f"no interval lies between --from and --to. The capture runs for "
+                f"{duration(last_ns - first_ns)}, from {utc(first_ns)} to {utc(last_ns)}."
+            )
+
+    def _of_processes(self, intervals: Iterator[Interval]) -> Iterator[Interval]:
+        found: set[int] = set()
+        for interval in intervals:
+            chosen = {key: it for key, it in interval.processes.items() if self._picks(key, it)}
+            found.update(key.pid if self.pids else 0 for key in chosen)
+            yield replace(interval, processes=chosen)
+        if missing := [pid for pid in self.pids if pid not in found]:
+            raise UsageError(f"no process has PID {missing[0]} in that part of the capture.")
+        if not found:
+            raise UsageError(f"no process is named {self.comm} in that part of the capture.")
+
+    def _picks(self, key: ProcessKey, process: Process) -> bool:
+        if self.comm is None:
+            return key.pid in self.pids
+        # The kernel keeps only the start of a name.
+        return process.comm in (self.comm, self.comm[:COMM_BYTES])
+
+    def _of_probes(self, interval: Interval) -> Interval:
+        for probe in set(PROBES).difference(self.probes):
+            interval.system.pop(probe, None)
+            interval.paused_ns.pop(probe, None)
+            for process in interval.processes.values():
+                process.tallies.pop(probe, None)
+        return interval
+
+    def _keeps(self, name: str) -> bool:
+        return name in self.probes or name not in PROBES

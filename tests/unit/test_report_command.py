@@ -1,0 +1,118 @@
+"""`mitrace report`: selecting a part of a capture, and saving it."""
+
+import json
+
+import pytest
+from mitrace.analysis.analyse import analyse
+from mitrace.cli.main import main
+from mitrace.model.tally import Tally
+from mitrace.store.selection import Selection, When
+from mitrace.units import SECOND
+
+from tests.support.captures import report_of, rising, saved
+
+
+@pytest.fixture
+def path(tmp_path):
+    return saved(rising(), tmp_path / "a.mitrace")
+
+
+@pytest.fixture
+def run(capfd):
+    def run(*arguments, expect=0):
+        try:
+            exit_code = main(["report", "--json", *map(str, arguments)])
+        except SystemExit as refusal:
+            exit_code = refusal.code
+        out, err = capfd.readouterr()
+        assert exit_code == expect, err
+        return err if expect else json.loads(out)
+
+    return run
+
+
+def test_a_saved_capture_gives_the_same_report(path, run):
+    assert run(path) == analyse(rising()).to_json()
+    run(path, "--fail-on", "warning", expect=1)
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        ("1", "3"),
+        ("+1s", "3000ms"),
+        ("0.6", "3.4"),
+        ("03:12:10", "3:12:12 UTC"),
+        ("2026-01-05T03:12:10Z", "2026-01-05 03:12:12.25"),
+        ("2026-01-05T04:12:10+01:00", "22:12:12-0500"),
+    ],
+)
+def test_times_are_offsets_or_utc(path, run, start, end):
+    report = run(path, "--from", start, "--to", end)
+    assert (report["started"], report["duration_ns"]) == ("2026-01-05T03:12:10Z", 2 * SECOND)
+    assert report["total"]["faults"]["count"] == 2007 + 3007
+
+
+def test_a_time_of_day_after_midnight_is_on_the_next_day():
+    day_ns, start_ns = 86400 * SECOND, (5 * 86400 - 30) * SECOND
+    assert When("midnight", 10 * SECOND).epoch_ns(start_ns) == 5 * day_ns + 10 * SECOND
+    assert When("midnight", day_ns - 60 * SECOND).epoch_ns(start_ns) == start_ns - 30 * SECOND
+
+
+@pytest.mark.parametrize("choice", [("-p", 200), ("--comm", "cron")])
+def test_a_process_is_judged_alone(path, run, choice):
+    report = run(path, *choice)
+    assert [process["pid"] for process in report["processes"]] == [200]
+    assert report["total"]["faults"]["count"] == 28
+    assert [verdict["id"] for verdict in report["verdicts"]] == ["faults.ok"]
+
+
+def test_other_probes_leave_nothing_behind():
+    capture = rising()
+    capture.header.probes.append("tcp")
+    capture.header.context["tcp"] = {"sack": True}
+    capture.header.unavailable["tcp.timeouts"] = "Not on this kernel."
+    for interval in capture.intervals:
+        interval.system["tcp"] = next(iter(interval.processes.values())).tallies["tcp"] = Tally()
+    chosen = Selection(probes=["faults"]).apply(capture)
+    assert (chosen.header, list(chosen.intervals)) == (rising().header, rising().intervals)
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        (("--from", "1m"), "from 2026-01-05T03:12:09Z to 2026-01-05T03:12:13Z"),
+        (("--from", 3, "--to", 1), "no interval lies between"),
+        (("--to", 0), "no interval lies between"),
+        (("--from", "yesterday"), "neither an offset"),
+        (("--to", "25:00"), "neither an offset"),
+        (("-p", "100,300"), "no process has PID 300"),
+        (("--comm", "nginx"), "no process is named nginx"),
+        (("--probe", "tcp"), "has no tcp, only faults"),
+        (("--probe", "disk"), "faults, thp, syscalls, tcp"),
+    ],
+)
+def test_selecting_nothing_is_wrong_usage_and_saves_nothing(path, run, choice, message):
+    assert message in run(path, *choice, "-o", path.with_name("part"), expect=2)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_saved_part_gives_the_same_report(path, run):
+    part = path.with_name("part")
+    assert run(path, "--from", 2, "-p", 100, "--redact", "-o", part) == report_of(part)
+    assert main(["verify", str(part)]) == 0
+
+
+def test_a_copy_of_a_cut_capture_still_says_so(path, run):
+    path.write_bytes(path.read_bytes()[:-20])
+    run(path, "-o", path.with_name("copy"))
+    assert report_of(path.with_name("copy"))["quality"]["cut_short"]
+
+
+def test_a_capture_is_replaced_by_its_part_only_on_success(path, run):
+    before = path.read_bytes()
+    run(path, "-o", path, expect=4)
+    run(path, "-o", path, "--force", "-p", 300, expect=2)
+    assert path.read_bytes() == before
+    run(path, "-o", path, "--force", "--to", 1)
+    assert report_of(path)["duration_ns"] == SECOND
