@@ -30,16 +30,18 @@ sys.exit(main(sys.argv[1:]))
 
 @pytest.fixture
 def idle():
-    with Workload("busy") as workload:
+    with Workload("busy", 100) as workload:
         yield workload
 
 
 def test_an_ordinary_user_gets_the_same_report_with_the_binary_gone(tmp_path):
     program = Path(shutil.copy(workload_path("fault_kinds"), tmp_path / "doomed"))
     path = tmp_path / "a.mitrace"
-    with Workload(program, "anon", 20_000) as workload:
-        with Trace("faults", "-p", workload.pid, "-i", "50ms", "-o", path) as live:
-            workload.go()
+    with (
+        Workload(program, "anon", 64) as workload,
+        Trace("faults", "-p", workload.pid, "-i", "50ms", "-o", path) as live,
+    ):
+        truth = workload.go()
     program.unlink()
     os.chown(path, NOBODY, NOBODY)
     tmp_path.chmod(0o755)
@@ -48,7 +50,7 @@ def test_an_ordinary_user_gets_the_same_report_with_the_binary_gone(tmp_path):
         argv = [sys.executable, "-c", AS_NOBODY, "report", path.name, "--format", format]
         return subprocess.check_output(argv, cwd=tmp_path, text=True)
 
-    assert live.report["total"]["faults"]["count"] >= 20_000
+    assert live.report["total"]["faults"]["count"] >= truth["faults"] > 0
     assert report("json") == live.stdout
     assert ";main;" in report("folded")
 
