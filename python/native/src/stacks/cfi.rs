@@ -4,7 +4,10 @@ use framehop::{
     CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, Module,
     UnwindRegsNative, Unwinder, UnwinderNative,
 };
-use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, LittleEndian, RegisterRule, UnwindContext,
+    UnwindSection, UnwindTableRow,
+};
 
 use super::binary::Section;
 use super::event::{Registers, Sample};
@@ -16,6 +19,7 @@ pub type RuleCache = CacheNative<MayAllocateDuringUnwind>;
 pub struct Function {
     pub start: u64,
     size: u32,
+    entry_offset: u32,
     /// The code that a signal handler returns to.
     pub is_trampoline: bool,
 }
@@ -23,6 +27,7 @@ pub struct Function {
 /// Works in the file's own addresses, so that every process can use the same unwinder.
 pub struct Cfi {
     by_address: Box<[Function]>,
+    eh_frame: Section,
     unwinder: UnwinderNative<Section, MayAllocateDuringUnwind>,
 }
 
@@ -35,7 +40,7 @@ impl Cfi {
             base_svma: code.start,
             eh_frame_svma: Some(eh_frame.addresses()),
             eh_frame_hdr_svma: eh_frame_hdr.as_ref().map(Section::addresses),
-            eh_frame: Some(eh_frame),
+            eh_frame: Some(eh_frame.clone()),
             eh_frame_hdr,
             text_svma: None,
             text: None,
@@ -56,6 +61,7 @@ impl Cfi {
         ));
         Some(Self {
             by_address,
+            eh_frame,
             unwinder,
         })
     }
@@ -101,6 +107,45 @@ impl Cfi {
             _ => Step::Lost,
         }
     }
+
+    /// Steps out of an x86 function that keeps its frame's address in a register which framehop
+    /// does not follow, as glibc's lazy binding does. Its callee has saved that register.
+    pub fn step_with_saved_base(
+        &self,
+        address: u64,
+        callee_address: u64,
+        registers: Registers,
+        sample: &Sample<'_>,
+    ) -> Option<Registers> {
+        let CfaRule::RegisterAndOffset { register, offset } = *self.row(address)?.cfa() else {
+            return None;
+        };
+        let RegisterRule::Offset(saved_at) = self.row(callee_address)?.register(register)? else {
+            return None;
+        };
+        let base = sample.word(registers.sp.checked_add_signed(saved_at)?)?;
+        let sp = base
+            .checked_add_signed(offset)
+            .filter(|&sp| sp > registers.sp)?;
+        Some(Registers {
+            ip: sample.word(sp - 8)?,
+            sp,
+            ..registers
+        })
+    }
+
+    fn row(&self, address: u64) -> Option<UnwindTableRow<usize>> {
+        let eh_frame = EhFrame::new(&self.eh_frame, LittleEndian);
+        let bases = BaseAddresses::default().set_eh_frame(self.eh_frame.address);
+        let entry = (self.function(address)?.entry_offset as usize).into();
+        let fde = eh_frame
+            .fde_from_offset(&bases, entry, EhFrame::cie_from_offset)
+            .ok()?;
+        let mut context = UnwindContext::new();
+        fde.unwind_info_for_address(&eh_frame, &bases, &mut context, address)
+            .ok()
+            .cloned()
+    }
 }
 
 fn functions(section: &Section) -> Box<[Function]> {
@@ -117,6 +162,7 @@ fn functions(section: &Section) -> Box<[Function]> {
             functions.push(Function {
                 start: fde.initial_address(),
                 size,
+                entry_offset: fde.offset() as u32,
                 is_trampoline,
             });
         }

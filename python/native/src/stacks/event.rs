@@ -37,6 +37,13 @@ pub struct Layout {
     pub code_pages: u64,
 }
 
+impl Layout {
+    /// The kernel says where the code lies only once it has loaded all of it.
+    pub fn is_mid_exec(&self) -> bool {
+        self.exe_inode != 0 && self.image.start_code == 0
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Registers {

@@ -94,6 +94,7 @@ fn placeholder(frame: &Frame) -> Arc<str> {
         Frame::Opaque { file, offset, .. } => format!("{file}+{offset:#x}").into(),
         Frame::Anonymous { .. } => "[jit]".into(),
         Frame::Unmapped { .. } => "[unknown]".into(),
+        Frame::Exec => "[exec]".into(),
     }
 }
 

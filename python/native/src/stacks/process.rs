@@ -51,9 +51,9 @@ impl Process {
     }
 
     /// Its mappings, unless they are from the other side of an exec.
-    pub fn mappings_for(&self, layout: &Layout) -> Option<&Mappings> {
+    pub fn mappings_for(&self, layout: &Layout) -> Option<&Arc<Mappings>> {
         self.mappings
-            .as_deref()
+            .as_ref()
             .filter(|mappings| mappings.image == layout.image)
     }
 

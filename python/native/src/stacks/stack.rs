@@ -23,6 +23,8 @@ pub enum Frame {
     Unmapped {
         address: u64,
     },
+    /// The kernel is loading a program, which has no stack yet.
+    Exec,
 }
 
 impl Frame {
@@ -32,6 +34,7 @@ impl Frame {
             | Self::Opaque { address, .. }
             | Self::Anonymous { address }
             | Self::Unmapped { address } => address,
+            Self::Exec => 0,
         }
     }
 }

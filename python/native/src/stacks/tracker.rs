@@ -188,7 +188,12 @@ impl Tracker {
 
     fn seen(&mut self, id: ProcessId, header: &Header) -> &mut Process {
         let process = self.processes.entry(id).or_insert_with(Process::new);
-        process.layout = Some(header.layout);
+        // A process that was learned before its first record could not be placed until now.
+        if process.layout.replace(header.layout).is_none()
+            && let Some(mappings) = process.mappings_for(&header.layout)
+        {
+            self.lookalikes.remember(header.layout, mappings);
+        }
         process.seen = Instant::now();
         process
     }
@@ -201,8 +206,12 @@ impl Tracker {
         } = sample.header;
         let since = self.seen(id, &sample.header).seen;
         let process = &self.processes[&id];
-        let stack = unwind(sample, process.mappings_for(&layout), &mut self.rules);
-        let is_final = stack.is_complete() || process.is_current(&layout);
+        let stack = unwind(
+            sample,
+            process.mappings_for(&layout).map(Arc::as_ref),
+            &mut self.rules,
+        );
+        let is_final = stack.is_complete() || process.is_current(&layout) || layout.is_mid_exec();
         if !is_final || process.is_old() {
             self.learn(id);
         }

@@ -30,6 +30,7 @@ pub fn unwind(sample: &Sample<'_>, mappings: Option<&Mappings>, cache: &mut Rule
         registers: header.registers,
         interrupted: true,
         checked: None,
+        callee_address: None,
     };
     let mut frames = Vec::new();
     let whole = loop {
@@ -65,10 +66,15 @@ struct Walk<'a> {
     interrupted: bool,
     /// The binary last found intact, to save asking again at each frame.
     checked: Option<&'a Arc<Binary>>,
+    /// Where the last step was taken by an unwind table, if that was in the same binary.
+    callee_address: Option<u64>,
 }
 
 impl<'a> Walk<'a> {
     fn step(&mut self) -> (Frame, Step) {
+        if self.sample.header.layout.is_mid_exec() {
+            return (Frame::Exec, Step::Lost);
+        }
         // A call can be a function's last instruction, so look just before where it returns to.
         let address = (self.registers.ip & ADDRESS_MASK).wrapping_sub((!self.interrupted).into());
         let Some(mapping) = self.mapping_at(address) else {
@@ -103,6 +109,7 @@ impl<'a> Walk<'a> {
             .checked
             .is_some_and(|checked| Arc::ptr_eq(checked, binary))
         {
+            self.callee_address = None;
             self.checked = binary.file.is_intact().then_some(binary);
         }
         self.checked.is_some()
@@ -149,11 +156,15 @@ impl<'a> Walk<'a> {
                 self.cache,
             )
         };
-        match step {
+        let step = match (step, self.callee_address.replace(address)) {
             // All arm64 code keeps the frame pointer. On x86 it would skip frames unnoticed.
-            Step::Lost if IS_ARM64 => (frame(function.start), self.by_frame_pointer()),
-            step => (frame(function.start), step),
-        }
+            (Step::Lost, _) if IS_ARM64 => self.by_frame_pointer(),
+            (Step::Lost, Some(callee)) => cfi
+                .step_with_saved_base(address, callee, self.registers, self.sample)
+                .map_or(Step::Lost, Step::Caller),
+            (step, _) => step,
+        };
+        (frame(function.start), step)
     }
 
     /// Out of code with no unwind table, such as `_init`, which may have made no frame yet.
