@@ -30,7 +30,7 @@ enum region {
 };
 
 struct fault {
-    u64 start_ns; /* 0 between faults */
+    u64 start_ns; /* 0 between faults; first, for has_open_fault() */
     u64 address;
     struct clues clues;
     bool in_kernel; /* taken inside a syscall, such as read() */

@@ -114,3 +114,9 @@ static __always_inline void count_activity(enum probe probe, const struct thread
     else if (runs)
         runs->others++;
 }
+
+/* The faults probe keeps the start of the fault under way in its first word, and else 0. */
+static __always_inline bool has_open_fault(struct thread *thread)
+{
+    return thread->faults[0] != 0;
+}

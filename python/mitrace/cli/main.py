@@ -15,6 +15,7 @@ from mitrace.errors import MitraceError, UsageError
 COMMANDS = {
     "triage": ("trace", "all four probes at once: start here"),
     "faults": ("trace", "time lost to page faults, by cause and by code"),
+    "thp": ("trace", "stalls for transparent huge pages: compaction, reclaim and khugepaged"),
     "syscalls": ("trace", "what entering the kernel costs, by syscall and by code"),
     "report": ("report", "the report of a saved capture, without root"),
     "verify": ("verify", "check that a capture is whole and unaltered"),

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import cpu, faults, syscalls, visibility
+from mitrace.analysis.verdicts import cpu, faults, syscalls, thp, visibility
 from mitrace.model.capture import ProcessKey
 from mitrace.model.report import LEVELS, Verdict
 
@@ -25,6 +25,7 @@ class Rules(Protocol):
 
 RULES: dict[str, Rules] = {
     "faults": faults,
+    "thp": thp,
     "syscalls": syscalls,
 }
 

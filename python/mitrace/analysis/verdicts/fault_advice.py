@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import thp
+from mitrace.analysis.verdicts import thp_advice
 from mitrace.analysis.verdicts.common import confirm
 
 ADVICE = {
@@ -60,7 +60,8 @@ ADVICE = {
 }
 
 
-def advise(subject: Subject, cause: str) -> str:
+def advise(subject: Subject, cause: str, probe: str = "faults") -> str:
     if cause == "compaction":
-        return thp.compaction_advice(subject, "faults")
-    return f"{ADVICE[cause].format(selector=subject.selector)} {confirm(subject, 'faults')}"
+        for_thp = thp_advice.faults_stall_for_thp(subject)
+        return thp_advice.compaction(subject, probe, for_thp=for_thp)
+    return f"{ADVICE[cause].format(selector=subject.selector)} {confirm(subject, probe)}"

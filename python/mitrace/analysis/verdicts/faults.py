@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mitrace.analysis.figures import faults as figures
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import common, fault_advice
+from mitrace.analysis.verdicts import common, fault_advice, thp_advice
 from mitrace.analysis.verdicts.common import Limits
 from mitrace.model.faults import CAUSES, KINDS
 from mitrace.model.report import Level, Verdict
@@ -50,8 +50,11 @@ def judge(subject: Subject) -> Iterator[Verdict]:
         lost_ns = _time_ns(subject, stall.causes)
         share = _stall_share(subject, stall.causes)
         level = common.grade_stall(subject, lost_ns, share, _longest_ns(subject, stall.causes))
-        if level != "ok":
-            yield _verdict(subject, stall, level)
+        if level == "ok":
+            continue
+        if stall.id == "thp.compaction" and not thp_advice.faults_stall_for_thp(subject):
+            stall = stall._replace(doing="compacting memory, though not for huge pages")
+        yield _verdict(subject, stall, level)
 
     # Huge pages cost less than the small faults that they replace, so they never raise a warning.
     rest = [kind for kind in KINDS if kind != "huge_page"]

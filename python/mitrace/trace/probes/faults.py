@@ -14,6 +14,7 @@ from collections import Counter
 from functools import lru_cache
 
 from mitrace import _native
+from mitrace.host import thp
 from mitrace.host.files import decode, read_int, read_text
 from mitrace.model.capture import Header, Interval, ProcessKey
 from mitrace.model.faults import CAUSES
@@ -44,6 +45,7 @@ class FaultsProbe(FrequentProbe):
     def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
         self._tasks = tasks
         self._open: list[Count] = []
+        header.context["thp"] = thp.context()  # for the advice on compaction
 
         vmacache = kernel.has_field("task_struct", "vmacache")
         used, unused = ("_vmacache", "") if vmacache else ("", "_vmacache")

@@ -1,0 +1,99 @@
+/*
+ * Users of transparent huge pages. Usage: huge_pages KIND MEGABYTES
+ *   fill      touches new memory, and leaves the page size to the host's settings
+ *   populate  has a syscall do the same
+ *   collapse  offers khugepaged memory in small pages, and waits until all of it is huge
+ *   churn     keeps splitting its huge pages, so that khugepaged keeps merging them
+ */
+#include "workload.h"
+#include <sys/prctl.h>
+
+#define HUGE_PAGE (2 * MB)
+#define SPARE_ROOM 16
+#define CHURN_NS 2000000000LL
+
+static size_t size;
+static int statm;
+
+static size_t resident_bytes(void)
+{
+    char totals[128] = "";
+    size_t pages = 0;
+
+    CHECK(pread(statm, totals, sizeof(totals) - 1, 0) > 0);
+    sscanf(totals, "%*u %zu", &pages);
+    return pages * PAGE;
+}
+
+/*
+ * After a failure the kernel gives up on compaction for as many as 64 faults. So this touches each
+ * huge page's worth only once, which makes a fallback cheap, and goes on until it has its memory.
+ */
+static NOINLINE void fill_cache(char *memory)
+{
+    for (size_t at = 0; at < size * SPARE_ROOM && resident_bytes() < size; at += HUGE_PAGE)
+        touch(memory + at, PAGE);
+}
+
+static size_t huge_bytes(void)
+{
+    FILE *totals = fopen("/proc/self/smaps_rollup", "r");
+    char line[256];
+    size_t kb = 0;
+
+    CHECK(totals);
+    while (fgets(line, sizeof(line), totals))
+        sscanf(line, "AnonHugePages: %zu", &kb);
+    fclose(totals);
+    return kb * 1024;
+}
+
+static void wait_until_huge(char *memory)
+{
+    CHECK(madvise(memory, size, MADV_HUGEPAGE) == 0);
+    while (huge_bytes() < size)
+        usleep(50000);
+}
+
+static NOINLINE void churn(char *memory)
+{
+    wait_until_huge(memory);
+    for (long long end_ns = now_ns() + CHURN_NS; now_ns() < end_ns;) {
+        for (size_t at = 0; at < size; at += HUGE_PAGE) {
+            madvise(memory + at, PAGE, MADV_DONTNEED);
+            touch(memory + at, PAGE);
+            usleep(200);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+#define IS(name) (strcmp(argv[1], name) == 0)
+    size = atol(argv[2]) * MB;
+    /* The tests keep huge pages from themselves and from mitrace, and we inherit that. */
+    CHECK(prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0) == 0);
+    size_t room = (IS("fill") ? size * SPARE_ROOM : size) + HUGE_PAGE;
+    char *memory = mmap(NULL, room, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    CHECK(memory != MAP_FAILED);
+    memory += -(uintptr_t)memory & (HUGE_PAGE - 1);
+    if (IS("collapse") || IS("churn")) {
+        madvise(memory, size, MADV_NOHUGEPAGE);
+        touch(memory, size);
+    }
+
+    statm = open("/proc/self/statm", O_RDONLY);
+    wait_for_go();
+    long long start_ns = now_ns();
+    if (IS("fill"))
+        fill_cache(memory);
+    else if (IS("populate"))
+        CHECK(mlock(memory, size) == 0);
+    else if (IS("collapse"))
+        wait_until_huge(memory);
+    else
+        churn(memory);
+    report("{\"wall_ns\": %lld}", now_ns() - start_ns);
+}
