@@ -1,0 +1,92 @@
+"""mitrace and its peers, each doing the nearest job on one process."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.cli import MITRACE
+
+# The peers need tracefs, which they get in a mount namespace of their own.
+WITH_TRACEFS = ["unshare", "-m", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "sh"]
+# bpftrace prints nothing from its programs until all are attached.
+SAY_READY = 'interval:ms:5 /!@ready/ { @ready = 1; printf("Tracing \\n"); }'
+FAULT_LATENCY = """
+software:page-faults:1 /pid == PID/ { @start[tid] = nsecs; }
+software:minor-faults:1, software:major-faults:1 /pid == PID && @start[tid]/ {
+    $ns = nsecs - @start[tid]; @ns = hist($ns); @stacks[ustack] = sum($ns); delete(@start[tid]);
+}"""
+FAULT_COUNT = "software:page-faults:1 /pid == PID/ { @ = count(); }"
+SYSCALL_LATENCY = """
+tracepoint:raw_syscalls:sys_enter /pid == PID/ { @start[tid] = nsecs; }
+tracepoint:raw_syscalls:sys_exit /pid == PID && @start[tid]/ {
+    @ns[args->id] = hist(nsecs - @start[tid]); delete(@start[tid]);
+}"""
+
+
+def mitrace(command, budget):
+    return lambda pid: [MITRACE, command, "-p", pid, "-d", "0", "--budget", budget, "--json"]
+
+
+def bpftrace(program):
+    return lambda pid: ["bpftrace", "-B", "none", "-e", program.replace("PID", pid) + SAY_READY]
+
+
+def syscount(pid):
+    return [*WITH_TRACEFS, "stdbuf", "-oL", "syscount", "-L", "-p", pid]
+
+
+def perf_record(pid):
+    record = ["perf", "record", "-q", "-e", "page-faults", "-c", "1", "-g", "-o", "/dev/null"]
+    return [*WITH_TRACEFS, *record, "-p", pid, "--", "sh", "-c", "echo 'Tracing '; exec sleep 1d"]
+
+
+def with_tracefs(tracer):
+    return lambda pid: [*WITH_TRACEFS, *tracer(pid)]
+
+
+@dataclass
+class Run:
+    attach_s: float = 0
+    peak_mb: float = 0  # resident, in user space
+    maps_mb: float = 0  # BPF maps, in the kernel
+    output: str = ""
+
+
+@contextmanager
+def attached(tracer, pid):
+    """Traces `pid` inside the `with` block. A tracer of None does nothing."""
+    run = Run()
+    if tracer is None:
+        yield run
+        return
+    start = time.monotonic()
+    process = subprocess.Popen(
+        tracer(str(pid)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    )
+    try:
+        while not (line := process.stdout.readline()).startswith("Tracing "):
+            assert line, f"{process.args} did not start: {run.output}"
+            run.output += line
+        run.attach_s = time.monotonic() - start
+        time.sleep(0.3)  # for what it does just after attaching
+        yield run
+        run.maps_mb = _maps_mb(process.pid)
+    finally:
+        process.send_signal(signal.SIGINT)
+        run.output = process.stdout.read()
+        run.peak_mb = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        process.returncode = 0
+
+
+def _maps_mb(pid):
+    maps = {}
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        lines = path.read_text().splitlines() if path.exists() else []
+        fields = dict(line.split(":", 1) for line in lines if ":" in line)
+        if "map_id" in fields:
+            maps[fields["map_id"]] = int(fields["memlock"])
+    return sum(maps.values()) / 2**20
