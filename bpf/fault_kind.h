@@ -118,11 +118,9 @@ static __always_inline enum cause anon_fault_kind(struct clues *clues, u64 addre
     return clues->before == NOT_ASKED ? CAUSE_COW : CAUSE_ANON;
 }
 
-static __always_inline enum cause fault_kind(struct clues *clues, u64 address, u64 work_ns,
-                                             bool major, bool waited)
+static __always_inline enum cause fault_kind(struct clues *clues, struct task_struct *task,
+                                             u64 address, u64 work_ns, bool major, bool waited)
 {
-    struct task_struct *task = current_task();
-
     if (clues->mapping.flags & VM_HUGETLB)
         return CAUSE_HUGE_PAGE;
     if (numa_faults(task) != clues->numa_faults)

@@ -33,6 +33,7 @@ struct fault {
     u64 start_ns; /* 0 between faults; first, for has_open_fault() */
     u64 address;
     struct clues clues;
+    u8 majors_before;
     bool in_kernel; /* taken inside a syscall, such as read() */
     bool waited;    /* the fields below are valid only if this is set */
     u8 waiting;     /* a bit for each wait that is under way */
@@ -198,27 +199,30 @@ int fault_begins(struct bpf_perf_event_data *ctx)
 
     fault->address = address;
     fault->in_kernel = (s64)ctx->regs[PERF_REG_IP] < 0;
+    fault->majors_before = BPF_CORE_READ(task, maj_flt);
     fault->waited = false;
     fault->start_ns = bpf_ktime_get_ns();
     return 0;
 }
 
-static __always_inline int fault_ends(bool major, bool from_vmacache)
+static __always_inline int end_fault(bool from_vmacache)
 {
-    struct thread *thread = traced_thread(current_task());
+    struct task_struct *task = current_task();
+    struct thread *thread = traced_thread(task);
     if (!thread || !fault_of(thread)->start_ns)
         return 0;
 
     struct fault *fault = fault_of(thread);
     u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - fault->start_ns;
     u64 waited_ns = count_waits(thread);
+    bool major = (u8)BPF_CORE_READ(task, maj_flt) != fault->majors_before;
 
     fault->start_ns = 0;
     if (fault->in_kernel)
         thread->kernel_fault_cpu_ns += duration_ns - (fault->waited ? fault->off_cpu_ns : 0);
     refresh_mapping(&fault->clues, fault->address, now_ns, from_vmacache);
-    enum cause kind =
-        fault_kind(&fault->clues, fault->address, duration_ns - waited_ns, major, fault->waited);
+    enum cause kind = fault_kind(&fault->clues, task, fault->address, duration_ns - waited_ns,
+                                 major, fault->waited);
     barrier_var(kind);
     add_timing(thread->process, PROBE_FAULTS, kind + major * SERIES_MAJOR, thread->tid, duration_ns,
                waited_ns);
@@ -229,16 +233,18 @@ static __always_inline int fault_ends(bool major, bool from_vmacache)
     return 0;
 }
 
-#define FAULT_ENDS(name, major, from_vmacache)                                                     \
-    SEC("perf_event") int name(struct bpf_perf_event_data *ctx)                                    \
-    {                                                                                              \
-        return fault_ends(major, from_vmacache);                                                   \
-    }
+/* One of these two serves both the minor and the major event. */
+SEC("perf_event")
+int fault_ends(struct bpf_perf_event_data *ctx)
+{
+    return end_fault(false);
+}
 
-FAULT_ENDS(minor_ends, false, false)
-FAULT_ENDS(major_ends, true, false)
-FAULT_ENDS(minor_ends_vmacache, false, true)
-FAULT_ENDS(major_ends_vmacache, true, true)
+SEC("perf_event")
+int fault_ends_vmacache(struct bpf_perf_event_data *ctx)
+{
+    return end_fault(true);
+}
 
 /* A fault that a signal cuts short, SIGSEGV included, has no end event. Its waits were real. */
 SEC("tp_btf/signal_deliver")

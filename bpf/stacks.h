@@ -152,16 +152,29 @@ static __always_inline u32 stack_pages_in_use(const struct record *record)
     return to_top < MAX_STACK_PAGES ? to_top + 1 : BLIND_STACK_PAGES;
 }
 
+/*
+ * The loops below use this mask and copy nothing where they would stop. The verifier follows each
+ * way out of a loop through all that comes after, which would take longer than the whole attach.
+ */
+static __always_inline u64 ones_if_negative(s64 value)
+{
+    barrier_var(value);
+    value >>= 63;
+    barrier_var(value);
+    return value;
+}
+
 /* Frame pointers reach what the copy cannot: a deeper stack, or the goroutine under Go's own. */
 static __always_inline void copy_chain(struct record_with_stack *out)
 {
     u64 link = out->head.registers.fp;
 
     for (u32 i = 0; i < MAX_LINKS; i++) {
-        if (!link || bpf_probe_read_user(&out->chain[i], sizeof(out->chain[i]), (void *)link))
-            return;
-        link = out->chain[i].next;
-        out->head.links = i + 1;
+        u64 follow = ones_if_negative(link | -link);
+        follow &= ~ones_if_negative(
+            bpf_probe_read_user(&out->chain[i], follow & sizeof(out->chain[i]), (void *)link));
+        link = follow & out->chain[i].next;
+        out->head.links += follow & 1;
     }
 }
 
@@ -183,28 +196,26 @@ static __always_inline struct record_with_stack *copy_pages(const struct record 
         return NULL;
     out->head = *record;
     out->head.pages = pages;
-    for (u32 i = 0; i < room && i < pages; i++)
-        bpf_probe_read_user(out->pages[i], STACK_PAGE, (void *)first_page + i * STACK_PAGE);
+    for (s64 i = 0; i < room; i++)
+        bpf_probe_read_user(out->pages[i], ones_if_negative(i - pages) & STACK_PAGE,
+                            (void *)first_page + i * STACK_PAGE);
     return out;
 }
 
-/* Sends the current task's user stack. `probe` and `label` come back with its frames. */
-static __always_inline void sample_stack(struct process_id process, u32 probe, u64 label,
-                                         u64 weight_ns)
+/* Global, so that it is verified once and not once for each path that reaches it. */
+__noinline int send_sample(u32 pid, u32 birth, u32 probe, u64 label, u64 weight_ns)
 {
     const u64 COST_IN_A_CROWDED_RING = 16;
     struct record record = {
         .kind = RECORD_SAMPLE,
         .probe = probe,
-        .process = process,
+        .process = {pid, birth},
         .label = label,
         .weight_ns = weight_ns,
     };
     u64 queued_bytes = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
     struct record_with_stack *out = NULL;
 
-    if (!process.pid) /* mitrace, timing its own probes */
-        return;
     charge_sampler(weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
     read_layout(&record.layout);
     read_user_frame(current_task(), &record.registers);
@@ -219,6 +230,15 @@ static __always_inline void sample_stack(struct process_id process, u32 probe, u
     } else if (bpf_ringbuf_output(&samples, &record, sizeof(record), wakeup)) {
         count_loss(LOST_STACKS);
     }
+    return 0;
+}
+
+/* Sends the current task's user stack. `probe` and `label` come back with its frames. */
+static __always_inline void sample_stack(struct process_id process, u32 probe, u64 label,
+                                         u64 weight_ns)
+{
+    if (process.pid) /* 0 is mitrace, timing its own probes */
+        send_sample(process.pid, process.birth, probe, label, weight_ns);
 }
 
 /* A lost notice only costs the reader a look at /proc: each sample carries its own layout. */

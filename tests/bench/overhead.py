@@ -85,7 +85,9 @@ def syscalls():
             "bpftrace": tracers.with_tracefs(bpftrace(tracers.SYSCALL_LATENCY)),
         },
     )
-    target("per syscall, over syscount -L", added["mitrace syscalls"][0] / added["syscount -L"][0], 0.7)
+    target(
+        "per syscall, over syscount -L", added["mitrace syscalls"][0] / added["syscount -L"][0], 0.7
+    )
 
 
 def slowdowns(title, costs):
@@ -115,7 +117,9 @@ def budget():
                     truth = storm.go()
                 costs[name].append(truth["cpu_ns"] / truth["events"])
                 if name == "--budget 2%":
-                    errors.append(json.loads(run.output)["total"][kind]["count"] / truth["events"] - 1)
+                    errors.append(
+                        json.loads(run.output)["total"][kind]["count"] / truth["events"] - 1
+                    )
         slowdowns(f"a storm of {kind}", costs)
         print(f"  {'error of scaled count':22} {spread(errors, '.1%')}")
         target(f"error of the scaled count of {kind}", median(map(abs, errors)), 0.1)
@@ -158,7 +162,10 @@ def redis():
 
 def memory():
     runs = defaultdict(list)
-    contenders = {"mitrace faults": mitrace("faults", "off"), "bpftrace": bpftrace(tracers.FAULT_LATENCY)}
+    contenders = {
+        "mitrace faults": mitrace("faults", "off"),
+        "bpftrace": bpftrace(tracers.FAULT_LATENCY),
+    }
     with redis_server() as (pid, load):
         for name, tracer in in_turns(contenders):
             with attached(tracer, pid) as run:
@@ -167,13 +174,22 @@ def memory():
     print("\nMegabytes, tracing faults in Redis")
     peaks = {name: [run.peak_mb for run in runs[name]] for name in contenders}
     for name in contenders:
-        print(f"  {name:22} peak resident {spread(peaks[name])}, BPF maps {runs[name][0].maps_mb:.0f}")
-    target("peak memory, over bpftrace", median(peaks["mitrace faults"]) / median(peaks["bpftrace"]), 0.6)
+        print(
+            f"  {name:22} peak resident {spread(peaks[name])}, BPF maps {runs[name][0].maps_mb:.0f}"
+        )
+    target(
+        "peak memory, over bpftrace",
+        median(peaks["mitrace faults"]) / median(peaks["bpftrace"]),
+        0.6,
+    )
 
 
 def attach():
     times = defaultdict(list)
-    contenders = {"mitrace faults": mitrace("faults", "off"), "bpftrace": bpftrace(tracers.FAULT_COUNT)}
+    contenders = {
+        "mitrace faults": mitrace("faults", "off"),
+        "bpftrace": bpftrace(tracers.FAULT_COUNT),
+    }
     with Workload("busy", 0) as idle:
         for name, tracer in in_turns(contenders):
             time.sleep(0.2)  # an attach is slower just after a detach
@@ -182,7 +198,11 @@ def attach():
     print("\nMilliseconds from launch to attached")
     for name in contenders:
         print(f"  {name:22} {spread(times[name])}")
-    target("time to attach, over bpftrace", median(times["mitrace faults"]) / median(times["bpftrace"]), 1)
+    target(
+        "time to attach, over bpftrace",
+        median(times["mitrace faults"]) / median(times["bpftrace"]),
+        1,
+    )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,14 @@ from pathlib import Path
 from tests.support.cli import MITRACE
 
 # The peers need tracefs, which they get in a mount namespace of their own.
-WITH_TRACEFS = ["unshare", "-m", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "sh"]
+WITH_TRACEFS = [
+    "unshare",
+    "-m",
+    "sh",
+    "-c",
+    'mount -t tracefs none /sys/kernel/tracing; exec "$@"',
+    "sh",
+]
 # bpftrace prints nothing from its programs until all are attached.
 SAY_READY = 'interval:ms:5 /!@ready/ { @ready = 1; printf("Tracing \\n"); }'
 FAULT_LATENCY = """
@@ -65,7 +72,11 @@ def attached(tracer, pid):
         return
     start = time.monotonic()
     process = subprocess.Popen(
-        tracer(str(pid)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+        tracer(str(pid)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
     )
     try:
         while not (line := process.stdout.readline()).startswith("Tracing "):

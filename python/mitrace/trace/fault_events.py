@@ -27,8 +27,7 @@ class Handlers(NamedTuple):
     """The descriptors of the programs."""
 
     begin: int
-    minor: int
-    major: int
+    end: int
 
 
 class FaultEvents:
@@ -83,8 +82,8 @@ class FaultEvents:
 
     def _open(self, **where: int) -> None:
         # Ends first, so that no fault begins that cannot end.
-        self._ends.append(PerfEvent(MINOR, program_fd=self._handlers.minor, **where))
-        self._ends.append(PerfEvent(MAJOR, program_fd=self._handlers.major, **where))
+        self._ends.append(PerfEvent(MINOR, program_fd=self._handlers.end, **where))
+        self._ends.append(PerfEvent(MAJOR, program_fd=self._handlers.end, **where))
         self._begins.append(PerfEvent(PAGE_FAULTS, program_fd=self._handlers.begin, **where))
 
 

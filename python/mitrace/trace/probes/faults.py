@@ -47,9 +47,9 @@ class FaultsProbe(FrequentProbe):
         self._open: list[Count] = []
         header.context["thp"] = thp.context()  # for the advice on compaction
 
-        vmacache = kernel.has_field("task_struct", "vmacache")
-        used, unused = ("_vmacache", "") if vmacache else ("", "_vmacache")
-        skip = [f"minor_ends{unused}", f"major_ends{unused}"]
+        ends, *skip = "fault_ends", "fault_ends_vmacache"
+        if kernel.has_field("task_struct", "vmacache"):
+            ends, *skip = "fault_ends_vmacache", "fault_ends"
         for cause, stem in OPTIONAL_WAITS.items():
             if not kernel.has_tracepoint(f"{stem}_begin"):
                 skip += [f"on_{stem}_begin", f"on_{stem}_end"]
@@ -61,8 +61,7 @@ class FaultsProbe(FrequentProbe):
             "faults", constants={"numa_balancing": numa_balancing}, skip=skip, share=tasks.bpf
         )
         self.programs = Programs(bpf)
-        handlers = ("fault_begins", f"minor_ends{used}", f"major_ends{used}")
-        self._handlers = Handlers(*map(bpf.program_fd, handlers))
+        self._handlers = Handlers(bpf.program_fd("fault_begins"), bpf.program_fd(ends))
         self._events = FaultEvents(self._handlers)
         self._path = lru_cache(maxsize=1024)(self._read_path)
 
