@@ -108,6 +108,8 @@ int BPF_PROG(on_enter, struct pt_regs *regs, long number)
 {
     struct task_struct *task = current_task();
     struct thread *thread = traced_thread(task);
+
+    count_activity(PROBE_SYSCALLS, thread);
     if (!thread)
         return 0;
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,14 +56,18 @@ class Tally:
                 table[key].merge(row)
         self.facts.update(other.facts)
 
-    def scaled(self, factor: float) -> Tally:
-        """A copy with `factor` times as many events of the same kinds."""
+    def scaled(self, factor: float, exceptions: Mapping[str, float]) -> Tally:
+        """A copy with `factor` times as many events. Some counters have a factor of their own."""
         copy = Tally(facts=dict(self.facts))
-        copy.counters.update({name: round(n * factor) for name, n in self.counters.items()})
+        copy.counters.update(
+            {name: round(n * exceptions.get(name, factor)) for name, n in self.counters.items()}
+        )
         copy.stacks.update({stack: round(ns * factor) for stack, ns in self.stacks.items()})
         copy.histograms.update({name: it.scaled(factor) for name, it in self.histograms.items()})
         for name, rows in self.tables.items():
-            copy.tables[name].update({key: row.scaled(factor) for key, row in rows.items()})
+            copy.tables[name].update(
+                {key: row.scaled(factor, exceptions) for key, row in rows.items()}
+            )
         return copy
 
     def ranked(self, table: str) -> list[tuple[str, Tally]]:

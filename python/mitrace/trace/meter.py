@@ -6,6 +6,9 @@ from mitrace.model.capture import USAGE, Interval, ProcessKey
 from mitrace.model.tally import Tally
 from mitrace.trace.budget import Gap, Governor
 from mitrace.trace.probes.base import FrequentProbe
+from mitrace.units import MS
+
+MIN_MODEL_NS = 2 * MS
 
 
 class Meter:
@@ -14,7 +17,8 @@ class Meter:
         self._name = name
         self._probe = probe
         self._gap = Gap(0, 0.0)
-        self._last_seen: dict[ProcessKey, Tally] = {}
+        self._models: dict[ProcessKey, Tally] = {}
+        self._modelled_ns = MIN_MODEL_NS
 
     def end_interval(self) -> None:
         if self.governor:
@@ -25,37 +29,37 @@ class Meter:
         seen = {
             key: process.tallies[self._name]
             for key, process in interval.processes.items()
-            if self._name in process.tallies and process.tallies[self._name].counters["count"]
+            if self._name in process.tallies
         }
+        counts = {key: tally.counters["count"] for key, tally in seen.items()}
         if self.governor:
             self.governor.observe(
                 interval.duration_ns, _used(interval, "cpu_ns"), _used(interval, "waiting_ns")
             )
-        overheads_ns = {
-            key: round(tally.counters["count"] * self._probe.cost.target_ns)
-            for key, tally in seen.items()
-        }
         if self._gap.paused_ns:
-            interval.paused_ns[self._name] = min(self._gap.paused_ns, interval.duration_ns)
-            self._add_missed(interval, seen)
-        for key, overhead_ns in overheads_ns.items():
-            seen[key].counters["overhead_ns"] = overhead_ns
+            paused_ns = interval.paused_ns[self._name] = min(
+                self._gap.paused_ns, interval.duration_ns
+            )
+            if any(counts.values()) or interval.duration_ns - paused_ns > MIN_MODEL_NS:
+                self._models = {key: tally.scaled(1, {}) for key, tally in seen.items()}
+                self._modelled_ns = max(MIN_MODEL_NS, interval.duration_ns - paused_ns)
+            self._add_missed(interval, sum(counts.values()))
+        for key, count in counts.items():
+            seen[key].counters["overhead_ns"] = round(count * self._probe.cost.target_ns)
 
-    def _add_missed(self, interval: Interval, seen: dict[ProcessKey, Tally]) -> None:
-        """Takes the missed events to be like those seen, in this interval or else in the last."""
-        if seen:
-            self._last_seen = {key: tally.scaled(1) for key, tally in seen.items()}
-        models = {key: it for key, it in self._last_seen.items() if key in interval.processes}
+    def _add_missed(self, interval: Interval, seen_events: int) -> None:
+        """Takes the missed events to be like those of the latest interval that had a window."""
+        models = {key: it for key, it in self._models.items() if key in interval.processes}
         model_events = sum(tally.counters["count"] for tally in models.values())
-
         missed = self._gap.missed_events
         if self._probe.kernel_counter:
-            seen_events = sum(tally.counters["count"] for tally in seen.values())
             missed = max(0, _used(interval, self._probe.kernel_counter) - seen_events)
+
+        by_clock = interval.paused_ns[self._name] / self._modelled_ns
+        exceptions = dict.fromkeys(self._probe.clock_counters, by_clock)
+        exceptions |= dict.fromkeys(self._probe.unscaled, 0)
         for key, model in models.items():
-            estimate = model.scaled(missed / model_events)
-            for name in self._probe.unscaled:
-                del estimate.counters[name]
+            estimate = model.scaled(missed / model_events if model_events else 0, exceptions)
             interval.tally(key, self._name).merge(estimate)
 
 

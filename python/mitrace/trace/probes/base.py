@@ -53,6 +53,8 @@ class FrequentProbe(Probe):
     kernel_counter: str | None = None
     # Counters that are right whether or not the probe was paused.
     unscaled: tuple[str, ...] = ()
+    # Counters that grow with the clock, however many events there are.
+    clock_counters: tuple[str, ...] = ()
 
     @abstractmethod
     def pause(self) -> None:

@@ -44,6 +44,8 @@ CLOCK_TEST_READS = 100
 
 
 class SyscallsProbe(FrequentProbe):
+    clock_counters = ("asleep_ns", "preempted_ns")
+
     def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
         self._tasks = tasks
         self._null = time_null_syscall()
@@ -117,7 +119,6 @@ class SyscallsProbe(FrequentProbe):
         for process in interval.processes.values():
             if tally := process.tallies.get("syscalls"):
                 _sum_calls(tally, self._null.typical_ns)
-                tally.counters["overhead_ns"] = round(tally.counters["count"] * self.cost.target_ns)
 
     def _self_test(self) -> tuple[int, int]:
         """How many of our own syscalls were traced, and how long the shortest seemed."""
