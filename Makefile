@@ -14,7 +14,7 @@ ifneq ($(ARCH),x86_64)
 WORKLOADS := $(filter-out %_x86 %_i386,$(WORKLOADS))
 endif
 
-.PHONY: all demo test test-host lint format workloads test-tools clean
+.PHONY: all demo test test-host soak lint format workloads test-tools clean
 
 all: $(NATIVE)
 
@@ -25,6 +25,10 @@ test: lint test-host
 
 test-host: all test-tools workloads build/speedscope
 	$(SUDO) $(BIN)/python -m pytest tests/unit tests/live
+
+SOAK ?= 20m
+soak: all test-tools workloads
+	$(SUDO) unshare --mount $(BIN)/python -m tests.soak $(SOAK)
 
 lint: all test-tools
 	$(BIN)/ruff check

@@ -19,6 +19,7 @@ COMMANDS = {
     "syscalls": ("trace", "what entering the kernel costs, by syscall and by code"),
     "report": ("report", "the report of a saved capture, without root"),
     "verify": ("verify", "check that a capture is whole and unaltered"),
+    "export": ("export", "Prometheus metrics, served or in a file"),
     "demo": ("demo", "trace a built-in workload"),
 }
 INTERRUPTED = 130

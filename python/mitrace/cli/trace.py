@@ -46,9 +46,7 @@ def trace_and_report(arguments: Namespace, target: Target, options: Options) -> 
     emit(render(report, arguments.format))
     if writer and writer.failure:
         raise FileError(f"{writer.failure} The capture is cut short, but the report is whole.")
-    command = report.ending.command
-    # Ctrl-C reaches the command too, and is no failure of its own.
-    if command and command["exit_code"] and report.ending.reason != "signal":
+    if report.ending.command_failed:
         return COMMAND_FAILED
     return flags.fail_on(arguments, report.verdicts)
 

@@ -18,6 +18,7 @@ TIME_UNITS = {
     "h": 3600 * SECOND,
     "d": 86400 * SECOND,
 }
+LOOPBACK = "127.0.0.1"
 MIN_INTERVAL_NS = 50 * MS
 
 
@@ -43,6 +44,14 @@ def pids(text: str) -> list[int]:
     if not words or not all(re.fullmatch("[0-9]{1,10}", word) and int(word) for word in words):
         raise ArgumentTypeError(f"{text!r} is not a PID or a list of them; for a name, use --comm")
     return [int(word) for word in words]
+
+
+def address(text: str) -> tuple[str, int]:
+    """`PORT` on loopback, `HOST:PORT`, `[IPV6]:PORT`, or `:PORT` with an empty host."""
+    parts = re.fullmatch(r"(?:(\[[^\]]+\]|[^:\[\]]*):)?([0-9]{1,5})", text.strip())
+    if not parts or int(parts[2]) > 65535:
+        raise ArgumentTypeError(f"{text!r} is not an address, such as 9723, :9723 or [::1]:9723")
+    return LOOPBACK if parts[1] is None else parts[1].strip("[]"), int(parts[2])
 
 
 def budget(text: str) -> float | None:

@@ -89,6 +89,11 @@ class Ending:
     # The output of other tools that ran beside the trace.
     companions: list[Json] = field(default_factory=list)
 
+    @property
+    def command_failed(self) -> bool:
+        """Ctrl-C reaches the command too, and is no failure of its own."""
+        return bool(self.command and self.command["exit_code"] and self.reason != "signal")
+
 
 @dataclass
 class Capture:

@@ -12,6 +12,7 @@ from mitrace import __version__
 from mitrace.host.facts import host_facts
 from mitrace.host.target import Target
 from mitrace.model.capture import Capture, Ending, Header, Interval
+from mitrace.model.tally import Json
 from mitrace.trace.backend import Backend, Options
 from mitrace.trace.command import Command
 from mitrace.trace.core import CoreBackend
@@ -55,15 +56,19 @@ class Session:
         """Ends the trace after the interval under way, which is cut short."""
         self._stopped = True
 
-    def _header(self) -> Header:
+    def host_facts(self) -> Json:
+        """As they are now, and as the target sees them."""
         running = self.target.roots or (self.target.running() if self.target.broad else [])
+        return host_facts(running[0].pid if running and self.target.kind != "all" else None)
+
+    def _header(self) -> Header:
         return Header(
             version=__version__,
             started_ns=0,
             probes=[],
             target={"kind": self.target.kind, "name": self.target.name},
             options=asdict(self.options),
-            host=host_facts(running[0].pid if running and self.target.kind != "all" else None),
+            host=self.host_facts(),
             notes=list(self.target.notes),
         )
 

@@ -1,0 +1,140 @@
+"""`mitrace export` on real processes, scraped by a real Prometheus."""
+
+import json
+import os
+import re
+import subprocess
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+from mitrace.metrics.server import MAX_CONNECTIONS
+
+from tests.support.cli import mitrace
+from tests.support.metrics import Export, eventually, fetch, fill, gone_down, samples
+from tests.support.workload import Workload, workload_path
+
+pytestmark = pytest.mark.host_only
+QUICK = ("-i", "0.2", "--budget", "off")
+
+
+@contextmanager
+def prometheus(folder, exporters):
+    """Yields a function that runs a query, and gives {instance's port: value}."""
+    targets = [f"127.0.0.1:{exporter.port}" for exporter in exporters]
+    job = {"job_name": "mitrace", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
+    (folder / "config.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    flags = ["--config.file=config.yml", "--storage.tsdb.path=data"]
+    log = folder / "prometheus.log"
+    with log.open("w") as output:
+        command = ["prometheus", *flags, "--web.listen-address=127.0.0.1:0"]
+        server = subprocess.Popen(command, cwd=folder, stderr=output)
+
+    def query(expression):
+        answer = json.loads(
+            fetch(f"http://{address}/api/v1/query?{urlencode({'query': expression})}")
+        )
+        return {
+            int(found["metric"]["instance"].rpartition(":")[2]): float(found["value"][1])
+            for found in answer["data"]["result"]
+        }
+
+    try:
+        eventually(lambda: "Server is ready" in log.read_text() or server.poll() is not None)
+        address = eventually(lambda: re.search(r'"Listening on" address=(\S+)', log.read_text()))[1]
+        yield query
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_prometheus_singles_out_the_sick_target_and_agrees_with_its_capture(tmp_path):
+    capture = tmp_path / "sick.mitrace"
+    with ExitStack() as stack:
+        stalling = stack.enter_context(Workload("userfault", 2, 10, 200))
+        computing = stack.enter_context(Workload("busy", 500))
+        sick = stack.enter_context(Export("-p", stalling.pid, "-o", capture, *QUICK))
+        healthy = stack.enter_context(Export("-p", computing.pid, *QUICK))
+        query = stack.enter_context(prometheus(tmp_path, [sick, healthy]))
+        computing.go()
+        truth = stalling.go()
+        updated = max(
+            it.after_an_interval()["last_update_timestamp_seconds"] for it in (sick, healthy)
+        )
+        eventually(lambda: len(query(f"mitrace_last_update_timestamp_seconds >= {updated}")) == 2)
+
+        # On a busy machine either may wait for a CPU, and the busy one's few faults may stall.
+        worst = 'max by (instance) (mitrace_verdict_level{verdict="faults.slow"}) >= 2'
+        assert list(eventually(lambda: query(worst))) == [sick.port]
+        lost = query('sum by (instance) (mitrace_lost_seconds_total{probe="faults"})')
+        assert lost[sick.port] > 10 * lost[healthy.port]
+        scraped = {
+            "count": query("mitrace_fault_duration_seconds_count")[sick.port],
+            "total_ns": query("1e9 * mitrace_fault_duration_seconds_sum")[sick.port],
+            "sleep_ns": query('1e9 * mitrace_lost_seconds_total{cause="sleep"}')[sick.port],
+        }
+        text = sick.text()
+
+    faults = json.loads(mitrace("report", capture, "--json").stdout)["total"]["faults"]
+    saved = {name: faults[name] for name in ("count", "total_ns")}
+    assert scraped == pytest.approx(saved | {"sleep_ns": faults["causes_ns"]["sleep"]}, rel=1e-6)
+    assert scraped["total_ns"] == pytest.approx(truth["stalled_ns"], rel=0.1)
+    assert re.search("(WARNING|CRITICAL) faults.slow: .*userfault", sick.stderr)
+    subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+
+
+def test_stalled_scrapers_stop_neither_the_trace_nor_other_scrapers():
+    with (
+        Workload("fault_kinds", "anon", 4) as workload,
+        Export("-p", workload.pid, *QUICK) as export,
+    ):
+        before = export.scrape()
+        with ExitStack() as stack:
+            stalled = [stack.enter_context(export.stall()) for _ in range(3 * MAX_CONNECTIONS)]
+            truth = workload.go()
+            after = export.after_an_interval()
+            assert after["fault_duration_seconds_count"] == pytest.approx(truth["faults"], abs=20)
+            assert not gone_down(before, after)
+            threads = Path(f"/proc/{export.process.pid}/task")
+            eventually(lambda: len(list(threads.iterdir())) < len(stalled) // 2 + 8)
+            export.stop()
+
+
+def test_a_taken_port_is_refused():
+    with Workload("busy", 1) as workload, Export("-p", workload.pid) as export:
+        second = mitrace("export", "-p", workload.pid, "--listen", export.port, expect=2)
+    assert "Address already in use" in second.stderr
+    assert "Tracing" not in second.stderr
+
+
+def test_a_full_disk_leaves_the_last_textfile_whole_and_the_trace_running(tmp_path):
+    script = 'mount -t tmpfs -o size=256k none "$0" && exec "$@"'
+    small_disk = ["unshare", "--mount", "sh", "-c", script, tmp_path]
+    with ExitStack() as stack:
+        workload = stack.enter_context(Workload("fault_kinds", "anon", 4))
+        options = ("-p", workload.pid, "--textfile", tmp_path / "a.prom", *QUICK)
+        export = stack.enter_context(Export(*options, prefix=small_disk))
+        disk = Path(f"/proc/{export.process.pid}/root{tmp_path}")
+        textfile = disk / "a.prom"
+        eventually(textfile.exists)
+
+        # Each write that is under way gives back the room of the file that it replaces.
+        while fill(disk / "filler"):
+            export.after_an_interval()
+        assert any("No space left" in line for line in export.process.stderr)
+        truth = workload.go()
+        count = export.after_an_interval()["fault_duration_seconds_count"]
+        assert count == pytest.approx(truth["faults"], abs=20)
+        assert "last_update_timestamp_seconds" in samples(textfile.read_text())
+
+        os.unlink(disk / "filler")
+        eventually(lambda: samples(textfile.read_text())["fault_duration_seconds_count"] == count)
+
+
+def test_a_command_leaves_its_final_totals_in_the_textfile(tmp_path):
+    path, command = tmp_path / "a.prom", [workload_path("fault_kinds"), "anon", 4]
+    done = mitrace("export", "--textfile", path, *QUICK, "--", *command, stdin=subprocess.DEVNULL)
+    assert "Serving" not in done.stderr
+    assert 1024 <= samples(path.read_text())["fault_duration_seconds_count"] < 1300
+    assert list(tmp_path.iterdir()) == [path]

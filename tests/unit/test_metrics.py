@@ -1,0 +1,127 @@
+"""The exporter on made-up intervals, and the files under docs/fleet."""
+
+import re
+import subprocess
+
+import pytest
+from mitrace.metrics.exporter import Exporter
+from mitrace.units import MS, US
+from prometheus_client import generate_latest
+
+from tests.support import made_up
+from tests.support.cli import MITRACE, mitrace
+from tests.support.metrics import gone_down, samples
+from tests.support.showcase import HOSTILE_NAMES
+from tests.support.workload import ROOT
+
+HEALTHY = made_up.process(faults=made_up.faults(1000, anon=2 * MS))
+SICK = made_up.process(faults=made_up.faults(100, compaction=900 * MS))
+
+
+class Run:
+    def __init__(self, header=None):
+        self.host, self.raised, self.seconds = dict(made_up.HOST), [], 0
+        self.exporter = Exporter(header or made_up.header(), lambda: self.host, self.raised.append)
+
+    def text(self):
+        return generate_latest(self.exporter.registry).decode()
+
+    def add(self, processes, seconds=1):
+        for _ in range(seconds):
+            self.exporter.add(made_up.interval(self.seconds, processes))
+            self.seconds += 1
+        return samples(self.text())
+
+
+def check(*command, stdin=None):
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_totals_and_buckets_are_in_seconds():
+    run = Run()
+    run.add(HEALTHY, 3)
+    scrape = run.add(SICK, 2)
+    assert scrape["lost_seconds_total compaction faults"] == 1.8
+    assert scrape["target_cpu_seconds_total"] == 5
+    assert scrape["fault_duration_seconds_sum"] == 1.806
+    bounds = ("1e-06", "2.5e-06", "0.005", "0.01", "+Inf")
+    counts = [scrape[f"fault_duration_seconds_bucket {bound}"] for bound in bounds]
+    assert counts == [0, 3000, 3000, 3200, 3200]
+
+
+def test_a_verdict_rises_is_logged_once_and_falls_after_a_minute():
+    run = Run()
+    assert run.add(HEALTHY, 3600)["verdict_level thp.compaction"] == 0
+    assert run.add(SICK, 10)["verdict_level thp.compaction"] == 2
+    assert run.add(HEALTHY, 50)["verdict_level thp.compaction"] == 2
+    assert run.add(HEALTHY, 10)["verdict_level thp.compaction"] == 0
+    assert [verdict.id for verdict in run.raised] == ["thp.compaction"]
+
+
+def test_no_workload_adds_a_series():
+    run = Run()
+    before = samples(run.text())
+    crowd = {pid: made_up.process(f"job{pid}", faults=SICK.tallies["faults"]) for pid in range(50)}
+    assert run.add(crowd).keys() == before.keys()
+
+
+def test_a_counter_waits_out_a_correction():
+    def charged(ns):
+        tally = made_up.faults(1, anon=US)
+        tally.counters["cause.sleep"] = ns
+        return made_up.process(faults=tally)
+
+    run = Run()
+    scrapes = [run.add(charged(ns)) for ns in (500 * MS, -200 * MS, 400 * MS)]
+    assert [it["lost_seconds_total sleep faults"] for it in scrapes] == [0.5, 0.5, 0.7]
+    assert not gone_down(*scrapes[:2])
+
+
+def test_what_cannot_be_measured_has_no_series():
+    scrape = Run(made_up.header(unavailable={"faults.causes_ns.compaction": "No."})).add(HEALTHY)
+    assert "lost_seconds_total reclaim faults" in scrape
+    assert "lost_seconds_total compaction faults" not in scrape
+    assert "tcp_timeouts_total" not in scrape
+
+
+def test_a_changed_setting_reaches_the_host_facts():
+    run = Run()
+    assert 'thp_defrag="always"' in run.text()
+    run.host["thp_defrag"] = "defer"
+    run.add(HEALTHY, 60)
+    assert 'thp_defrag="defer"' in run.text()
+
+
+def test_promtool_accepts_a_hostile_target_name():
+    header = made_up.header()
+    header.target["name"] = "".join(HOSTILE_NAMES)
+    assert check("promtool", "check", "metrics", stdin=Run(header).text()) == ""
+
+
+def test_the_rules_pass_their_unit_tests():
+    assert "SUCCESS" in check("promtool", "test", "rules", ROOT / "tests/unit/fleet_rules.yml")
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = tmp_path / "mitrace-export.service"
+    shipped = (ROOT / "docs/fleet" / unit.name).read_text()
+    unit.write_text(re.sub(r"(?<=ExecStart=)\S+", MITRACE, shipped))
+    # It only warns of a misspelt key.
+    assert unit.name not in check("systemd-analyze", "verify", unit)
+
+
+@pytest.mark.parametrize(
+    ("options", "exit_code", "cause"),
+    [
+        (["--listen", "localhost"], 2, "not an address"),
+        (["--listen", "70000"], 2, "not an address"),
+        (["--textfile", "missing/a.prom"], 4, "no folder"),
+        (["--textfile", "."], 4, "not a regular file"),
+    ],
+)
+def test_a_bad_output_is_refused_before_anything_starts(options, exit_code, cause, tmp_path):
+    done = mitrace("export", *options, "--", "touch", "started", expect=exit_code, cwd=tmp_path)
+    assert cause in done.stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,98 @@
+"""docs/fleet/mitrace-export.service under a real systemd, which is PID 1 of a PID namespace."""
+
+import re
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from mitrace.model.capture import PROBES
+
+from tests.support.cli import MITRACE
+from tests.support.metrics import eventually, fetch, samples
+from tests.support.workload import ROOT
+
+pytestmark = [pytest.mark.lab_full, pytest.mark.guest(kernels=["5.10", "6.1", "6.12", "sid"])]
+
+UNIT = (ROOT / "docs/fleet/mitrace-export.service").read_text()
+PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
+CGROUP = Path("/sys/fs/cgroup/service-test")
+# The guest's root is read-only, so it cannot add a user. Nor must systemd boot the rest of it.
+ADAPTATIONS = """
+[Unit]
+DefaultDependencies=no
+[Service]
+User=nobody
+Restart=no
+StandardOutput=append:{log}
+ExecStopPost=echo stopped
+"""
+
+
+@pytest.fixture
+def paranoid():
+    before = PARANOID.read_text()
+    yield lambda level: PARANOID.write_text(str(level))
+    PARANOID.write_text(before)
+
+
+@contextmanager
+def service(unit, folder):
+    """Yields what mitrace has logged once it traces, or has given up."""
+    log = folder / "log"
+    log.touch()
+    unit = re.sub(r"(?<=ExecStart=)\S+", MITRACE, unit) + ADAPTATIONS.format(log=log)
+    (folder / "mitrace-export.service").write_text(unit)
+    CGROUP.mkdir(exist_ok=True)
+    script = f"""
+        echo $$ >{CGROUP}/cgroup.procs
+        exec unshare --cgroup --pid --kill-child --mount-proc sh -c '
+            umount /sys/fs/cgroup && mount -t tmpfs none /run &&
+            exec /lib/systemd/systemd --unit=mitrace-export.service'
+    """
+    # With a unit path of its own and no generators, systemd knows of no other unit.
+    environment = {
+        "PATH": "/usr/bin:/usr/sbin",
+        "container": "test",
+        "SYSTEMD_UNIT_PATH": str(folder),
+        "SYSTEMD_GENERATOR_PATH": str(folder / "none"),
+    }
+    systemd = subprocess.Popen(["sh", "-c", script], env=environment)
+    try:
+        eventually(lambda: re.search("Tracing |stopped", log.read_text()) or systemd.poll())
+        yield log.read_text()
+    finally:
+        systemd.kill()
+        systemd.wait()
+        eventually(lambda: "populated 0" in (CGROUP / "cgroup.events").read_text())
+        subprocess.run(["find", CGROUP, "-depth", "-type", "d", "-delete"], check=True)
+
+
+def scrape():
+    return samples(fetch("http://127.0.0.1:9723/metrics"))
+
+
+def probes_up():
+    return [probe for probe in PROBES if scrape()[f"probe_up {probe}"]]
+
+
+def test_the_unit_runs_every_probe(paranoid, tmp_path):
+    paranoid(2)
+    with service(UNIT, tmp_path) as log:
+        assert probes_up() == list(PROBES), log
+        eventually(lambda: scrape()["target_processes"])
+
+
+@pytest.mark.parametrize("capability", ["CAP_BPF", "CAP_PERFMON"])
+def test_each_capability_is_needed(capability, paranoid, tmp_path):
+    paranoid(2)
+    with service(UNIT.replace(capability, ""), tmp_path) as log:
+        assert f"lacks {capability}" in log
+
+
+def test_on_debian_the_faults_probe_needs_the_lines_that_are_commented_out(paranoid, tmp_path):
+    paranoid(3)
+    with service(UNIT, tmp_path):
+        assert "faults" not in probes_up()
+    with service(re.sub(r"^#(?=\w)", "", UNIT, flags=re.MULTILINE), tmp_path) as log:
+        assert probes_up() == list(PROBES), log
