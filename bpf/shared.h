@@ -120,3 +120,6 @@ static __always_inline bool has_open_fault(struct thread *thread)
 {
     return thread->faults[0] != 0;
 }
+
+/* Traced threads that are exiting. They leave `threads` before they close their files. */
+MAP(leavers, LRU_HASH, u64, struct process_id, 4096);

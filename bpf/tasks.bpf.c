@@ -248,6 +248,12 @@ int BPF_PROG(on_exec, struct task_struct *task)
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
+    struct thread *thread = traced_thread(task);
+
+    if (thread)
+        bpf_map_update_elem(&leavers, &task, &thread->process, BPF_ANY);
+    else
+        bpf_map_delete_elem(&leavers, &task);
     drop_thread(task, BPF_CORE_READ(task, signal, live.counter) == 0);
     return 0;
 }
