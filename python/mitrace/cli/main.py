@@ -17,6 +17,7 @@ COMMANDS = {
     "faults": ("trace", "time lost to page faults, by cause and by code"),
     "thp": ("trace", "stalls for transparent huge pages: compaction, reclaim and khugepaged"),
     "syscalls": ("trace", "what entering the kernel costs, by syscall and by code"),
+    "tcp": ("trace", "who retransmits, what recovery costs, and whether SACK is why"),
     "report": ("report", "the report of a saved capture, without root"),
     "verify": ("verify", "check that a capture is whole and unaltered"),
     "export": ("export", "Prometheus metrics, served or in a file"),

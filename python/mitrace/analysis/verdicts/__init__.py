@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import cpu, faults, syscalls, thp, visibility
+from mitrace.analysis.verdicts import cpu, faults, syscalls, tcp, thp, visibility
 from mitrace.model.capture import ProcessKey
 from mitrace.model.report import LEVELS, Verdict
 
@@ -27,6 +27,7 @@ RULES: dict[str, Rules] = {
     "faults": faults,
     "thp": thp,
     "syscalls": syscalls,
+    "tcp": tcp,
 }
 
 

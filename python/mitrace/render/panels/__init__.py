@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from mitrace.model.report import Report
-from mitrace.render.panels import faults, overview, syscalls, thp
+from mitrace.render.panels import faults, overview, syscalls, tcp, thp
 from mitrace.render.panels.common import Panel
 
 # The most telling panel comes first: those that do not fit the screen are left out of it.
@@ -13,6 +13,7 @@ PANELS: dict[str, Callable[[Report], list[Panel]]] = {
     "faults": faults.panels,
     "thp": thp.panels,
     "syscalls": syscalls.panels,
+    "tcp": tcp.panels,
 }
 
 

@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The kernel's sockets, and what the tcp probe reads from them. */
+#pragma once
+
+#include "kernel.h"
+#include <bpf/bpf_endian.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct netns_ipv4 {
+    u8 sysctl_tcp_sack;
+};
+
+struct net {
+    struct ns_common ns;
+    struct netns_ipv4 ipv4;
+};
+
+typedef struct {
+    struct net *net;
+} possible_net_t;
+
+struct in6_addr {
+    u32 words[4];
+};
+
+struct sock_common {
+    u32 skc_daddr, skc_rcv_saddr;
+    u16 skc_dport, skc_num, skc_family;
+    u8 skc_state;
+    possible_net_t skc_net;
+    struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+};
+
+typedef struct {
+    int owned;
+} socket_lock_t;
+
+struct sock {
+    struct sock_common __sk_common;
+    socket_lock_t sk_lock;
+    atomic_t sk_drops;
+    u16 sk_type, sk_protocol;
+    u32 sk_ack_backlog, sk_max_ack_backlog;
+    struct socket *sk_socket;
+};
+
+struct inet_sock {
+    u16 inet_sport;
+};
+
+struct tcp_congestion_ops {
+    char name[16];
+};
+
+struct inet_connection_sock {
+    struct tcp_congestion_ops *icsk_ca_ops;
+    u8 icsk_ca_state : 5;
+    u8 icsk_retransmits;
+};
+
+struct tcp_options_received {
+    u16 sack_ok : 3;
+};
+
+struct tcp_sock {
+    u32 snd_una, snd_nxt, srtt_us, data_segs_out, total_retrans, dsack_dups;
+    u64 bytes_sent, bytes_retrans, delivered_mstamp;
+    u32 chrono_start, chrono_stat[3];
+    u8 chrono_type : 2;
+    struct tcp_options_received rx_opt;
+};
+
+struct sk_buff {
+    char cb[48];
+    unsigned int len;
+};
+
+struct tcp_skb_cb {
+    u16 tcp_gso_segs;
+};
+
+struct file___tcp {
+    void *private_data;
+};
+
+struct socket {
+    struct file___tcp *file;
+    struct sock *sk;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file___tcp **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct task_struct___tcp {
+    struct files_struct *files;
+};
+
+struct bpf_iter__task_file {
+    struct task_struct *task;
+    u32 fd;
+    struct file___tcp *file;
+};
+
+#pragma clang attribute pop
+
+#define AF_INET6 10
+#define SOCK_STREAM 1
+#define IPPROTO_TCP 6
+
+enum {
+    TCP_SYN_SENT = 2,
+    TCP_FIN_WAIT1 = 4,
+    TCP_CLOSE = 7,
+    TCP_LAST_ACK = 9,
+    TCP_LISTEN = 10,
+};
+
+enum {
+    TCP_CA_RECOVERY = 3,
+    TCP_CA_LOSS = 4,
+};
+
+/* Each of these structs begins with the one before: sock, inet_sock, and so on to tcp_sock. */
+#define TCP(sk, field) BPF_CORE_READ((struct tcp_sock *)(sk), field)
+#define ICSK(sk, ...) BPF_CORE_READ((struct inet_connection_sock *)(sk), __VA_ARGS__)
+
+/* IPv4 addresses are mapped into IPv6. Ports are in the host's byte order. */
+struct endpoints {
+    u32 netns;
+    u32 local[4], remote[4];
+    u16 local_port, remote_port;
+};
+
+static __always_inline bool is_tcp(struct sock *sk)
+{
+    return BPF_CORE_READ(sk, sk_protocol) == IPPROTO_TCP &&
+           BPF_CORE_READ(sk, sk_type) == SOCK_STREAM;
+}
+
+static __always_inline u8 state_of(struct sock *sk)
+{
+    return BPF_CORE_READ(sk, __sk_common.skc_state);
+}
+
+/* NULL if the file is anything else. Only a socket's private data points back at its file. */
+static __always_inline struct sock *tcp_socket_of(struct file___tcp *file)
+{
+    struct socket *socket = BPF_CORE_READ(file, private_data);
+    if (!socket || BPF_CORE_READ(socket, file) != file)
+        return NULL;
+
+    struct sock *sk = BPF_CORE_READ(socket, sk);
+    return is_tcp(sk) ? sk : NULL;
+}
+
+static __always_inline struct file___tcp *file_at(struct task_struct *task, u32 fd)
+{
+    struct fdtable *table = BPF_CORE_READ((struct task_struct___tcp *)task, files, fdt);
+    struct file___tcp *file = NULL;
+
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+    return file;
+}
+
+/* Is the current task working on this socket, and not just interrupted by its packet or timer? */
+static __always_inline bool in_socket_call(struct sock *sk)
+{
+    return BPF_CORE_READ(sk, sk_lock.owned);
+}
+
+/* Also for a request, which is all that a connection has until its handshake is over. */
+static __always_inline void read_addresses(struct sock_common *common, struct endpoints *ends)
+{
+    ends->netns = BPF_CORE_READ(common, skc_net.net, ns.inum);
+    if (bpf_core_field_exists(common->skc_v6_daddr) &&
+        BPF_CORE_READ(common, skc_family) == AF_INET6) {
+        bpf_core_read(ends->local, sizeof(ends->local), &common->skc_v6_rcv_saddr);
+        bpf_core_read(ends->remote, sizeof(ends->remote), &common->skc_v6_daddr);
+    } else {
+        ends->local[2] = ends->remote[2] = bpf_htonl(0xffff);
+        ends->local[3] = BPF_CORE_READ(common, skc_rcv_saddr);
+        ends->remote[3] = BPF_CORE_READ(common, skc_daddr);
+    }
+    ends->remote_port = bpf_ntohs(BPF_CORE_READ(common, skc_dport));
+}
+
+static __always_inline void read_endpoints(struct sock *sk, struct endpoints *ends)
+{
+    read_addresses((struct sock_common *)sk, ends);
+    /* skc_num is cleared before the last state change is announced. */
+    ends->local_port = bpf_ntohs(BPF_CORE_READ((struct inet_sock *)sk, inet_sport));
+}
+
+static __always_inline u64 rtt_ns(struct sock *sk)
+{
+    return TCP(sk, srtt_us) * 1000ULL / 8;
+}
+
+static __always_inline bool agreed_on_sack(struct sock *sk)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED((struct tcp_sock *)sk, rx_opt.sack_ok);
+}
+
+static __always_inline bool namespace_allows_sack(struct sock *sk)
+{
+    struct net *net = BPF_CORE_READ(sk, __sk_common.skc_net.net);
+
+    /* This macro also copes with a field whose size varies: it was an int before 5.13. */
+    return BPF_CORE_READ_BITFIELD_PROBED(net, ipv4.sysctl_tcp_sack);
+}
+
+/* For how long the socket has had data to deliver, as in tcpi_busy_time. */
+static __always_inline u32 busy_jiffies(struct sock *sk)
+{
+    struct tcp_sock *tp = (struct tcp_sock *)sk;
+    u32 spans[3] = {};
+
+    bpf_core_read(spans, sizeof(spans), &tp->chrono_stat);
+    if (BPF_CORE_READ_BITFIELD_PROBED(tp, chrono_type))
+        spans[0] += bpf_jiffies64() - TCP(sk, chrono_start);
+    return spans[0] + spans[1] + spans[2];
+}
+
+static __always_inline u32 segments_in(struct sk_buff *skb)
+{
+    struct tcp_skb_cb *control = (void *)skb + bpf_core_field_offset(struct sk_buff, cb);
+
+    return BPF_CORE_READ(control, tcp_gso_segs);
+}

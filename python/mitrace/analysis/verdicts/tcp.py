@@ -1,0 +1,198 @@
+"""Verdicts on TCP. They rest on the time that recovery takes, never on a count of retransmits."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from mitrace.analysis.figures import tcp as figures
+from mitrace.analysis.subject import Subject
+from mitrace.analysis.verdicts import common, tcp_causes
+from mitrace.analysis.verdicts.common import Limits
+from mitrace.model.report import Level, Verdict
+from mitrace.model.tally import OTHER_ROWS
+from mitrace.units import SECOND, duration, number, percent, plural, ratio
+
+# Of the time that connections had something to deliver.
+RECOVERY_SHARE = Limits(warning=0.05, critical=0.25)
+# Any network loses a packet now and then. It takes this many episodes, or this long, to be a fault.
+MIN_EPISODES = 2
+LONG_STALL_NS = SECOND
+# A process that hardly uses the network cannot be critically slowed by it.
+CRITICAL_SHARE_OF_TRACE = 0.10
+MOSTLY = 0.5
+# Each dropped handshake makes a client wait for its first timeout.
+FIRST_TIMEOUT_NS = SECOND
+CRITICAL_DROPS_PER_SECOND = 10
+# A queue that refuses a packet tells the sender, which slows down and need not retransmit.
+NOTEWORTHY_DROP_SHARE = 0.01
+MIN_DROPS = 10
+
+
+def judge(subject: Subject) -> Iterator[Verdict]:
+    counters = subject.tally("tcp").counters
+    if counters["listen_drops"]:
+        yield from _listen_overflow(subject)
+    if not counters["sent"] and not counters["cost_ns"]:
+        return
+
+    level = _grade(subject, counters)
+    if level == "ok":
+        yield from _lesser_loss(subject)
+    elif counters["no_sack_ns"] > MOSTLY * counters["cost_ns"]:
+        yield _no_sack(subject, level)
+        # The loss is still there to be cured, but its time is not claimed twice.
+        rest_ns = _wall_ns(subject, counters["cost_ns"]) - _share_ns(subject, "no_sack_ns")
+        yield _loss(subject, level, rest_ns)
+    else:
+        yield _loss(subject, level, _wall_ns(subject, counters["cost_ns"]))
+
+
+def all_clear(subject: Subject) -> Verdict:
+    counters = subject.tally("tcp").counters
+    if counters["count"]:
+        summary = (
+            f"Packet loss is not what slows {subject.name}: it retransmitted "
+            f"{number(counters['count'])} of {plural(counters['sent'], 'segment')}, and recovery "
+            f"took {duration(counters['cost_ns'])} in all."
+        )
+    elif counters["sent"]:
+        summary = (
+            f"Packet loss is not what slows {subject.name}: it sent "
+            f"{plural(counters['sent'], 'TCP segment')} and retransmitted none."
+        )
+    else:
+        summary = f"{subject.name} sent no data over TCP, so retransmits are not slowing it."
+    evidence = [common.where_time_went(subject)]
+    lost_ns = _wall_ns(subject, counters["cost_ns"])
+    return Verdict("tcp.ok", "ok", "tcp", subject.pids, lost_ns, summary, evidence)
+
+
+def _grade(subject: Subject, counters: Counter[str]) -> Level:
+    lost_ns = counters["cost_ns"]
+    if not common.matters(subject, lost_ns):
+        return "ok"
+    if counters["episodes"] < MIN_EPISODES and lost_ns < LONG_STALL_NS:
+        return "ok"
+    level = RECOVERY_SHARE.grade(figures.recovery_share(counters))
+    if level != "ok" and tcp_causes.mostly_spurious(counters):
+        return "info"
+    if level == "critical" and lost_ns < CRITICAL_SHARE_OF_TRACE * subject.duration_ns:
+        return "warning"
+    return level
+
+
+def _wall_ns(subject: Subject, summed_ns: int) -> int:
+    """Connections recover side by side, and other verdicts are ranked by the clock."""
+    return min(summed_ns, subject.duration_ns)
+
+
+def _share_ns(subject: Subject, part: str) -> int:
+    counters = subject.tally("tcp").counters
+    return _wall_ns(subject, counters["cost_ns"]) * counters[part] // counters["cost_ns"]
+
+
+def _cost(subject: Subject) -> str:
+    counters = subject.tally("tcp").counters
+    return (
+        f"{subject.name}'s connections spend {percent(figures.recovery_share(counters))} of their "
+        f"sending time ({duration(counters['cost_ns'])}) recovering from loss"
+    )
+
+
+def _evidence(subject: Subject) -> list[str]:
+    tally = subject.tally("tcp")
+    counters = tally.counters
+    lines = [
+        f"{number(counters['count'])} of {plural(counters['sent'], 'segment')} were retransmits "
+        f"({percent(figures.retransmit_share(counters))}), in "
+        f"{plural(counters['episodes'], 'episode')} with {plural(counters['timeouts'], 'timeout')}."
+    ]
+    if episodes := tally.histograms.get("latency"):
+        lines.append(
+            f"An episode takes {duration(episodes.quantile(0.5))} at the median, and the longest "
+            f"took {duration(episodes.max_ns)}."
+        )
+    return lines
+
+
+def _loss(subject: Subject, level: Level, lost_ns: int) -> Verdict:
+    whom, where = tcp_causes.peers(subject), tcp_causes.place(subject)
+    summary = f"{_cost(subject)}, {whom}; {where.finding}."
+    evidence = [*_evidence(subject), *where.evidence]
+    action = f"{where.action} {common.confirm(subject, 'tcp')}"
+    return Verdict("tcp.loss", level, "tcp", subject.pids, lost_ns, summary, evidence, action)
+
+
+def _lesser_loss(subject: Subject) -> Iterator[Verdict]:
+    """The subject as a whole is well. Is one peer not, or is a local queue holding it back?"""
+    tally = subject.tally("tcp")
+    for address, peer in tally.ranked("peers")[:1] if tally.counters["cost_ns"] else []:
+        if address != OTHER_ROWS and _grade(subject, peer.counters) != "ok":
+            where = tcp_causes.place(subject)
+            summary = (
+                f"{subject.name}'s connections to {address} spend "
+                f"{percent(figures.recovery_share(peer.counters))} of their sending time "
+                "recovering from loss, though its traffic as a whole is well."
+            )
+            lost_ns = _wall_ns(subject, peer.counters["cost_ns"])
+            evidence = [*_evidence(subject), *where.evidence]
+            yield Verdict(
+                "tcp.loss", "info", "tcp", subject.pids, lost_ns, summary, evidence, where.action
+            )
+            return
+
+    sent = tally.counters["sent"]
+    drops = tcp_causes.outgoing_drops(subject) or 0
+    if MIN_DROPS <= drops <= sent and ratio(drops, sent) >= NOTEWORTHY_DROP_SHARE:
+        where = tcp_causes.local_drop(subject)
+        summary = f"{subject.name} loses little time to retransmits, but {where.finding}."
+        yield Verdict("tcp.loss", "info", "tcp", subject.pids, 0, summary, [], where.action)
+
+
+def _no_sack(subject: Subject, level: Level) -> Verdict:
+    counters = subject.tally("tcp").counters
+    why = tcp_causes.missing_sack(subject)
+    share = percent(ratio(counters["no_sack_ns"], counters["cost_ns"]))
+    summary = f"{_cost(subject)}, {share} of it without SACK, {why.finding}."
+    evidence = [
+        "Without SACK, a sender learns of only one lost segment in each round trip.",
+        *_evidence(subject),
+        *why.evidence,
+    ]
+    action = f"{why.action} {common.confirm(subject, 'tcp')}"
+    lost_ns = _share_ns(subject, "no_sack_ns")
+    return Verdict("tcp.no-sack", level, "tcp", subject.pids, lost_ns, summary, evidence, action)
+
+
+def _listen_overflow(subject: Subject) -> Iterator[Verdict]:
+    tally = subject.tally("tcp")
+    local, listener = next(iter(tally.ranked("listeners")), (OTHER_ROWS, None))
+    if listener is None or local == OTHER_ROWS:
+        return
+    # A listener also counts what it drops for other reasons, such as a wrong MD5 signature.
+    queued, backlog = listener.facts["queued"], listener.facts["backlog"]
+    namespace = figures.own_namespace(subject)
+    if queued <= backlog and namespace and not namespace.counters["listen_overflows"]:
+        return
+
+    drops = tally.counters["listen_drops"]
+    rate = drops * SECOND / subject.lifetime_ns
+    yield Verdict(
+        "tcp.listen-overflow",
+        "critical" if rate >= CRITICAL_DROPS_PER_SECOND else "warning",
+        "tcp",
+        subject.pids,
+        _wall_ns(subject, drops * FIRST_TIMEOUT_NS),
+        f"{subject.name} does not accept connections as fast as they come: its full listen queue "
+        f"on {local} dropped {plural(drops, 'packet')}, and each makes a client wait a second or "
+        "more.",
+        [
+            f"When last seen, {plural(queued, 'connection')} waited in a queue for {backlog}.",
+            common.where_time_went(subject),
+        ],
+        f"Find what keeps it from calling accept(): `mitrace triage {subject.selector}`. If only "
+        f"bursts overflow, raise its listen backlog (now {backlog}) and net.core.somaxconn, which "
+        "caps it. Price: a restart, and clients queue where they now retry. Undo: put both back. "
+        "Confirm: `nstat TcpExtListenOverflows` stops rising.",
+    )
