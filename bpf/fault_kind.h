@@ -55,8 +55,7 @@ static __always_inline u16 numa_faults(struct task_struct *task)
 {
     if (!numa_balancing || !bpf_core_field_exists(task->numa_faults_locality))
         return 0;
-    return BPF_CORE_READ(task, numa_faults_locality[0]) +
-           BPF_CORE_READ(task, numa_faults_locality[1]);
+    return LOAD(task, numa_faults_locality[0]) + LOAD(task, numa_faults_locality[1]);
 }
 
 static __always_inline void gather_clues(struct clues *clues, struct task_struct *task, u64 address)

@@ -181,7 +181,7 @@ static __always_inline void abandon(struct thread *thread)
 SEC("perf_event")
 int fault_begins(struct bpf_perf_event_data *ctx)
 {
-    struct task_struct *task = current_task();
+    struct task_struct *task = typed_current_task();
     struct thread *thread = traced_thread(task);
 
     count_activity(PROBE_FAULTS, thread);
@@ -199,7 +199,7 @@ int fault_begins(struct bpf_perf_event_data *ctx)
 
     fault->address = address;
     fault->in_kernel = (s64)ctx->regs[PERF_REG_IP] < 0;
-    fault->majors_before = BPF_CORE_READ(task, maj_flt);
+    fault->majors_before = LOAD(task, maj_flt);
     fault->waited = false;
     fault->start_ns = bpf_ktime_get_ns();
     return 0;
@@ -207,7 +207,7 @@ int fault_begins(struct bpf_perf_event_data *ctx)
 
 static __always_inline int end_fault(bool from_vmacache)
 {
-    struct task_struct *task = current_task();
+    struct task_struct *task = typed_current_task();
     struct thread *thread = traced_thread(task);
     if (!thread || !fault_of(thread)->start_ns)
         return 0;
@@ -215,7 +215,7 @@ static __always_inline int end_fault(bool from_vmacache)
     struct fault *fault = fault_of(thread);
     u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - fault->start_ns;
     u64 waited_ns = count_waits(thread);
-    bool major = (u8)BPF_CORE_READ(task, maj_flt) != fault->majors_before;
+    bool major = (u8)LOAD(task, maj_flt) != fault->majors_before;
 
     fault->start_ns = 0;
     if (fault->in_kernel)

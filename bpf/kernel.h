@@ -130,6 +130,7 @@ struct bpf_iter__task {
 #pragma clang attribute pop
 
 enum bpf_func_id {
+    BPF_FUNC_get_current_task_btf = 158,
     BPF_FUNC_task_pt_regs = 175,
 };
 
@@ -140,6 +141,18 @@ enum bpf_func_id {
 static __always_inline struct task_struct *current_task(void)
 {
     return (struct task_struct *)bpf_get_current_task();
+}
+
+/*
+ * For hot paths. From 5.11 the verifier can know the current task's type, and then LOAD reads a
+ * field with a plain load where BPF_CORE_READ calls a helper.
+ */
+#define TYPED_TASKS bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)
+#define LOAD(pointer, field) (TYPED_TASKS ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
+static __always_inline struct task_struct *typed_current_task(void)
+{
+    return TYPED_TASKS ? bpf_get_current_task_btf() : current_task();
 }
 
 static __always_inline u32 task_state(struct task_struct *task)

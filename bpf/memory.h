@@ -82,12 +82,11 @@ struct mm_struct___percpu_rss {
 /* The process's anonymous pages. Small pages reach this counter in batches, huge ones at once. */
 static __always_inline s64 anon_pages(struct task_struct *task)
 {
-    void *mm = BPF_CORE_READ(task, mm);
+    void *mm = LOAD(task, mm);
 
     if (bpf_core_type_exists(struct mm_rss_stat))
-        return BPF_CORE_READ((struct mm_struct___atomic_rss *)mm,
-                             rss_stat.count[MM_ANONPAGES].counter);
-    return BPF_CORE_READ((struct mm_struct___percpu_rss *)mm, rss_stat[MM_ANONPAGES].count);
+        return LOAD((struct mm_struct___atomic_rss *)mm, rss_stat.count[MM_ANONPAGES].counter);
+    return LOAD((struct mm_struct___percpu_rss *)mm, rss_stat[MM_ANONPAGES].count);
 }
 
 /* A read from BPF never faults a page in, so it succeeds only if the page is mapped already. */

@@ -88,9 +88,13 @@ struct frame_link {
     u64 return_address;
 };
 
+struct chain {
+    struct frame_link links[MAX_LINKS];
+};
+
 struct record_with_stack {
     struct record head;
-    struct frame_link chain[MAX_LINKS];
+    struct chain chain;
     u8 pages[][STACK_PAGE];
 };
 
@@ -101,6 +105,7 @@ struct {
 
 /* A digest of the layout that each CPU last sent. */
 MAP(last_layouts, PERCPU_ARRAY, u32, u64, 1);
+MAP(chains, PERCPU_ARRAY, u32, struct chain, 1);
 
 static __always_inline struct task_struct___stacks *stack_owner(void)
 {
@@ -153,29 +158,29 @@ static __always_inline u32 stack_pages_in_use(const struct record *record)
 }
 
 /*
- * The loops below use this mask and copy nothing where they would stop. The verifier follows each
- * way out of a loop through all that comes after, which would take longer than the whole attach.
+ * Frame pointers reach what the copy cannot: a deeper stack, or the goroutine under Go's own.
+ * Global and into scratch space, so that the loop is verified once and not for each record size.
  */
+__noinline int follow_links(u64 link)
+{
+    struct chain *chain = bpf_map_lookup_elem(&chains, &(u32){0});
+    int links = 0;
+
+    for (; chain && link && links < MAX_LINKS; links++) {
+        if (bpf_probe_read_user(&chain->links[links], sizeof(struct frame_link), (void *)link))
+            break;
+        link = chain->links[links].next;
+    }
+    return links;
+}
+
+/* The size to copy is masked to nothing, because each way out of a loop is verified on its own. */
 static __always_inline u64 ones_if_negative(s64 value)
 {
     barrier_var(value);
     value >>= 63;
     barrier_var(value);
     return value;
-}
-
-/* Frame pointers reach what the copy cannot: a deeper stack, or the goroutine under Go's own. */
-static __always_inline void copy_chain(struct record_with_stack *out)
-{
-    u64 link = out->head.registers.fp;
-
-    for (u32 i = 0; i < MAX_LINKS; i++) {
-        u64 follow = ones_if_negative(link | -link);
-        follow &= ~ones_if_negative(
-            bpf_probe_read_user(&out->chain[i], follow & sizeof(out->chain[i]), (void *)link));
-        link = follow & out->chain[i].next;
-        out->head.links += follow & 1;
-    }
 }
 
 /*
@@ -225,7 +230,9 @@ __noinline int send_sample(u32 pid, u32 birth, u32 probe, u64 label, u64 weight_
     if (queued_bytes < RING_BYTES - RING_BYTES / 16)
         out = copy_pages(&record, stack_pages_in_use(&record));
     if (out) {
-        copy_chain(out);
+        out->head.links = follow_links(record.registers.fp);
+        bpf_probe_read_kernel(&out->chain, sizeof(out->chain),
+                              bpf_map_lookup_elem(&chains, &(u32){0}));
         bpf_ringbuf_submit(out, wakeup);
     } else if (bpf_ringbuf_output(&samples, &record, sizeof(record), wakeup)) {
         count_loss(LOST_STACKS);

@@ -1,11 +1,11 @@
 """The THP rules on either side of their thresholds, and advice that fits the settings."""
 
 import pytest
-
 from mitrace.host.thp import PAGE_BYTES, free_memory
 from mitrace.model.tally import Tally
 from mitrace.render import render
 from mitrace.units import MS
+
 from tests.support import made_up
 
 CONTEXT = {

@@ -2,39 +2,48 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::sync::{Arc, LazyLock};
 
 use libbpf_rs::Btf;
 use libbpf_rs::btf::BtfType;
 use libbpf_rs::btf::types::{Composite, Enum, Struct, Typedef};
 use pyo3::prelude::*;
 
-use crate::object::os_error;
+struct Parsed(Option<Btf<'static>>);
 
-#[pyclass(unsendable)]
-pub struct KernelTypes(Btf<'static>);
+// SAFETY: this owns the parsed BTF, which nothing changes afterwards.
+unsafe impl Send for Parsed {}
+unsafe impl Sync for Parsed {}
+
+/// A kernel whose BTF cannot be read has no types. Loading a program then gives the reason.
+#[pyclass(frozen)]
+pub struct KernelTypes(Arc<LazyLock<Parsed>>);
 
 #[pymethods]
 impl KernelTypes {
+    /// Parsing takes as long as loading an object, so it goes on beside the caller.
     #[new]
-    fn new() -> PyResult<Self> {
-        Btf::from_path("/sys/kernel/btf/vmlinux")
-            .map(Self)
-            .map_err(os_error)
+    fn new() -> Self {
+        let parse: fn() -> Parsed = || Parsed(Btf::from_path("/sys/kernel/btf/vmlinux").ok());
+        let types = Arc::new(LazyLock::new(parse));
+        let early = Arc::clone(&types);
+        let _ = std::thread::Builder::new().spawn(move || _ = LazyLock::force(&early));
+        Self(types)
     }
 
     fn has_tracepoint(&self, name: &str) -> bool {
-        let typedef: Option<Typedef> = self.0.type_by_name(&format!("btf_trace_{name}"));
+        let typedef: Option<Typedef> = self.find(&format!("btf_trace_{name}"));
         typedef.is_some()
     }
 
     fn has_field(&self, structure: &str, field: &str) -> bool {
-        let found: Option<Struct> = self.0.type_by_name(structure);
+        let found: Option<Struct> = self.find(structure);
         found.is_some_and(|found| self.holds(*found, field.as_ref()))
     }
 
     /// Empty if the kernel has no such enum.
     fn enum_values(&self, name: &str) -> HashMap<String, i64> {
-        let found: Option<Enum> = self.0.type_by_name(name);
+        let found: Option<Enum> = self.find(name);
         let members = found.iter().flat_map(Enum::iter);
         members
             .filter_map(|member| Some((member.name?.display().to_string(), member.value)))
@@ -43,12 +52,23 @@ impl KernelTypes {
 }
 
 impl KernelTypes {
+    fn btf(&self) -> Option<&Btf<'static>> {
+        LazyLock::force(&self.0).0.as_ref()
+    }
+
+    fn find<'a, Kind: TryFrom<BtfType<'a>>>(&'a self, name: &str) -> Option<Kind> {
+        self.btf()?.type_by_name(name)
+    }
+
     /// Looks inside anonymous structs and unions too, as C does.
     fn holds(&self, outer: BtfType<'_>, field: &OsStr) -> bool {
         Composite::try_from(outer).is_ok_and(|outer| {
             outer.iter().any(|member| match member.name {
                 Some(name) if !name.is_empty() => name == field,
-                _ => (self.0.type_by_id(member.ty)).is_some_and(|inner| self.holds(inner, field)),
+                _ => self
+                    .btf()
+                    .and_then(|btf| btf.type_by_id(member.ty))
+                    .is_some_and(|inner| self.holds(inner, field)),
             })
         })
     }
