@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from mitrace.analysis import figures, verdicts
+from mitrace.analysis.alarm import Replay
 from mitrace.analysis.figures.common import percentiles
 from mitrace.analysis.figures.wall_time import wall_time
 from mitrace.analysis.fold import Fold, Timeline, heaviest_first
@@ -20,10 +21,11 @@ LISTED_PROCESSES = 100
 
 
 def analyse(capture: Capture) -> Report:
-    fold, timeline = Fold(), Timeline()
+    fold, timeline, replay = Fold(), Timeline(), Replay(capture.header)
     for interval in capture.intervals:
         fold.add(interval)
         timeline.add(interval)
+        replay.add(interval)
 
     header, trace = capture.header, fold.total
     target = whole_target(header, trace)
@@ -50,7 +52,7 @@ def analyse(capture: Capture) -> Report:
             for probe in header.probes
             if probe in figures.SYSTEM
         },
-        verdicts=verdicts.judge(target),
+        verdicts=verdicts.judge(target, replay.verdicts()),
         quality=quality(target, capture.ending),
         timeline=timeline.moments,
         moments=[_moment_figures(header, moment, start_ns) for moment in timeline.moments],

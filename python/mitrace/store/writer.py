@@ -56,6 +56,12 @@ class CaptureWriter:
         with self._writing():
             self._append(self._encoder.line(interval))
 
+    def add_packed(self, member: bytes) -> None:
+        """Adds an interval from `pack_alone`."""
+        self._encoder.reset()  # as the reader's table of stacks will be
+        with self._writing():
+            self._append(gzip.decompress(member), member)
+
     def finish(self, ending: Ending) -> None:
         with self._writing():
             self._append(encode.ending_line(ending))
@@ -86,8 +92,8 @@ class CaptureWriter:
         self.begin(capture.header)
         return replace(capture, intervals=intervals())
 
-    def _append(self, line: bytes) -> None:
-        member = gzip.compress(line, GZIP_LEVEL, mtime=0)
+    def _append(self, line: bytes, member: bytes | None = None) -> None:
+        member = member or _pack(line)
         self._destination.write(member)
         self._hash.update(line)
         self.size_bytes += len(member)
@@ -102,6 +108,15 @@ class CaptureWriter:
             why = error.strerror if isinstance(error, OSError) else f"it would have {error}"
             self.failure = FileError(f"cannot write {self.path}: {why}.")
             raise self.failure from error
+
+
+def pack_alone(interval: Interval) -> bytes:
+    """A gzip member that needs no earlier one, so that a capture can start with it."""
+    return _pack(encode.IntervalEncoder().line(interval))
+
+
+def _pack(line: bytes) -> bytes:
+    return gzip.compress(line, GZIP_LEVEL, mtime=0)
 
 
 def save_capture(capture: Capture, path: str | os.PathLike[str], force: bool = False) -> None:

@@ -31,11 +31,16 @@ RULES: dict[str, Rules] = {
 }
 
 
-def judge(target: Subject) -> list[Verdict]:
-    """Every verdict on the target, worst first."""
+def judge(target: Subject, brief: Iterable[Verdict] = ()) -> list[Verdict]:
+    """Every verdict on the target, worst first.
+
+    `brief` are those on a part of the trace. They stand where the whole shows less.
+    """
     if not target.keys:
         return [visibility.nothing_seen(target)]
     found = _search(target)
+    graver = [v for v in brief if not any(it.id == v.id and it.reaches(v.level) for it in found)]
+    found = [it for it in found if all(it.id != verdict.id for verdict in graver)] + graver
     for probe in target.header.probes:
         blind = visibility.blind_probe(target, probe)
         if blind:

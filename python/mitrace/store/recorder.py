@@ -1,0 +1,149 @@
+"""The flight recorder: the last minutes in memory, saved with what follows when it is triggered.
+
+It tells the time by the intervals that it is given. No failure to write escapes it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from mitrace.errors import FileError
+from mitrace.model.capture import Ending, Header, Interval
+from mitrace.model.trigger import WATCH, Trigger
+from mitrace.store.shelf import PARTIAL, Shelf
+from mitrace.store.writer import CaptureWriter, pack_alone
+from mitrace.units import utc
+
+MAX_BACKLOG_BYTES = 32 << 20
+ENDING_BYTES = 1024  # kept free under the cap, so that a capture can always be finished
+
+
+class Timing(NamedTuple):
+    before_ns: int
+    after_ns: int
+    cooldown_ns: int
+
+
+class _Packed(NamedTuple):
+    start_ns: int
+    end_ns: int
+    member: bytes
+
+
+@dataclass
+class _Saving:
+    trigger: Trigger
+    path: Path
+    writer: CaptureWriter
+    until_ns: int
+
+
+class Recorder:
+    def __init__(
+        self, header: Header, shelf: Shelf, timing: Timing, log: Callable[[str], None]
+    ) -> None:
+        self.now_ns = header.started_ns
+        self._header, self._shelf, self._timing, self._log = header, shelf, timing, log
+        self._backlog: deque[_Packed] = deque()
+        self._backlog_bytes = 0
+        self._saving: _Saving | None = None
+        self._cool_at_ns = 0
+
+    @property
+    def armed(self) -> bool:
+        """Neither saving nor cooling down."""
+        return not self._saving and self.now_ns >= self._cool_at_ns
+
+    def add(self, interval: Interval) -> None:
+        self.now_ns = interval.start_ns + interval.duration_ns
+        packed = _Packed(interval.start_ns, self.now_ns, pack_alone(interval))
+        self._remember(packed)
+        if self._saving:
+            self._write(self._saving, [packed])
+
+    def trigger(self, trigger: Trigger) -> None:
+        """Starts a capture, armed or not, or makes the one under way longer."""
+        until_ns = self.now_ns + self._timing.after_ns
+        if self._saving:
+            self._saving.until_ns = until_ns
+            return
+        try:
+            self._saving = self._begin(trigger, until_ns)
+        except FileError as error:
+            self._rest(f"Could not save a capture: {error}", trigger)
+            return
+        self._write(self._saving, list(self._backlog))
+
+    def close(self, ending: Ending) -> None:
+        if self._saving:
+            self._finish(self._saving, ending)
+
+    def _remember(self, packed: _Packed) -> None:
+        backlog = self._backlog
+        backlog.append(packed)
+        self._backlog_bytes += len(packed.member)
+        # Half of the cap is left for what follows the trigger.
+        room_bytes = min(MAX_BACKLOG_BYTES, self._shelf.cap_bytes // 2)
+        oldest_ns = self.now_ns - self._timing.before_ns
+        while len(backlog) > 1 and (
+            backlog[0].end_ns <= oldest_ns or self._backlog_bytes > room_bytes
+        ):
+            self._backlog_bytes -= len(backlog.popleft().member)
+
+    def _begin(self, trigger: Trigger, until_ns: int) -> _Saving:
+        context = {"trigger": trigger.id, "from_ns": trigger.from_ns, "to_ns": trigger.to_ns}
+        note = f"`mitrace watch` saved this at {utc(trigger.to_ns)}, on {trigger.id}."
+        header = replace(
+            self._header,
+            started_ns=self._backlog[0].start_ns,
+            context=self._header.context | {WATCH: context},
+            notes=[*self._header.notes, note],
+        )
+        path = self._shelf.new_path(trigger)
+        writer = CaptureWriter(f"{path}{PARTIAL}")
+        try:
+            writer.begin(header)
+        except FileError:
+            writer.close()
+            raise
+        return _Saving(trigger, path, writer, until_ns)
+
+    def _write(self, saving: _Saving, intervals: list[_Packed]) -> None:
+        writer = saving.writer
+        try:
+            for packed in intervals:
+                if not self._shelf.make_room(writer.size_bytes + len(packed.member) + ENDING_BYTES):
+                    self._finish(saving, Ending("duration"), ", ended early by --max-disk")
+                    return
+                writer.add_packed(packed.member)
+        except FileError as error:
+            self._put_away(saving, f", cut short ({error})")
+            return
+        if self.now_ns >= saving.until_ns:
+            self._finish(saving, Ending("duration"))
+
+    def _finish(self, saving: _Saving, ending: Ending, remark: str = "") -> None:
+        try:
+            saving.writer.finish(ending)
+        except FileError as error:
+            remark = f", cut short ({error})"
+        self._put_away(saving, remark)
+
+    def _put_away(self, saving: _Saving, remark: str) -> None:
+        saving.writer.close()
+        outcome = f"Could not rename {saving.writer.path}."
+        with suppress(OSError):
+            os.rename(saving.writer.path, saving.path)
+            outcome = f"Saved {saving.path}{remark}."
+        self._rest(outcome, saving.trigger)
+
+    def _rest(self, outcome: str, trigger: Trigger) -> None:
+        self._saving = None
+        self._cool_at_ns = self.now_ns + self._timing.cooldown_ns
+        self._log(f"{outcome} At {utc(trigger.to_ns)}, {trigger.why}")

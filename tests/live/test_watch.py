@@ -1,0 +1,70 @@
+"""`mitrace watch` on this kernel. The compaction incident and restarts are in tests/vm."""
+
+import signal
+import time
+
+import pytest
+
+from tests.support.captures import report_of, small_disk, wait_until
+from tests.support.cli import Trace, mitrace, verdicts
+from tests.support.workload import Workload
+
+pytestmark = pytest.mark.host_only
+
+CALM_S = 2
+
+
+def watching(workload, folder, *options):
+    """Without a budget, which could pause the probes during the one stall that a test stages."""
+    options = ("--output-dir", folder, "--budget", "off", "-i", "200ms", *options)
+    return Trace("watch", "-p", workload.pid, *options, format=None)
+
+
+def test_a_stall_leaves_one_capture_with_the_calm_before_it(tmp_path):
+    with (
+        Workload("userfault", 1, 4, 400) as victim,
+        watching(victim, tmp_path, "--after", 1) as watch,
+    ):
+        time.sleep(CALM_S)  # it is the calm, and waits for nothing
+        victim.go()
+        line = next(line for line in watch.process.stderr if line.startswith("Saved"))
+    (path,) = tmp_path.iterdir()
+    assert line.startswith(f"Saved {path}.")
+    mitrace("verify", path)
+    report = report_of(path)
+    assert "faults.slow" in verdicts(report, "warning")
+    stalled = [moment for moment in report["timeline"] if moment["faults"]["lost_ns"] > 10**7]
+    assert stalled[0]["offset_ns"] + stalled[0]["duration_ns"] >= CALM_S * 10**9
+
+
+def test_an_idle_target_leaves_none(tmp_path):
+    with Workload("busy", 1) as idle, watching(idle, tmp_path, "-d", 1) as watch:
+        watch.stop(how=None)
+    assert not list(tmp_path.iterdir())
+    assert watch.stdout == ""
+
+
+def test_stopping_saves_the_capture_that_sigusr1_began(tmp_path):
+    with Workload("busy", 1) as idle, watching(idle, tmp_path, "--after", "1h") as watch:
+        watch.process.send_signal(signal.SIGUSR1)
+        wait_until(lambda: list(tmp_path.glob("*.partial")))
+        watch.stop(signal.SIGTERM)
+    (path,) = tmp_path.iterdir()
+    assert path.name.endswith("_signal.mitrace")
+    mitrace("verify", path)
+
+
+def test_a_full_disk_does_not_stop_it(tmp_path):
+    with small_disk(tmp_path, "256k") as disk, Workload("busy", 1) as idle:
+        (disk / "ballast").write_bytes(bytes(256 << 10))
+        with watching(idle, disk, "--after", 0) as watch:
+
+            def ask():
+                watch.process.send_signal(signal.SIGUSR1)
+                return next(line for line in watch.process.stderr if "SIGUSR1" in line)
+
+            assert "No space left on device" in ask()
+            (disk / "ballast").unlink()
+            assert ask().startswith("Saved")
+        (path,) = disk.iterdir()
+        mitrace("verify", path)
