@@ -20,6 +20,7 @@ COMMANDS = {
     "tcp": ("trace", "who retransmits, what recovery costs, and whether SACK is why"),
     "report": ("report", "the report of a saved capture, without root"),
     "verify": ("verify", "check that a capture is whole and unaltered"),
+    "compare": ("compare", "did a change hurt, by how much, and can we tell?"),
     "watch": ("watch", "wait for an incident, and save the time before and after it"),
     "export": ("export", "Prometheus metrics, served or in a file"),
     "demo": ("demo", "trace a built-in workload"),

@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from mitrace.cli import flags
+from mitrace.cli import flags, repeat
 from mitrace.cli.streams import STDERR, emit, say
 from mitrace.errors import FileError
 from mitrace.host.target import Target
@@ -31,12 +31,15 @@ def configure(parser: ArgumentParser) -> None:
     flags.add_tracing(parser, "10 s, or until the command ends")
     flags.add_output(parser)
     flags.add_saving(parser)
+    repeat.add_flags(parser)
 
 
 def run(arguments: Namespace) -> int:
     target = flags.target(arguments)
     probes = PROBES if arguments.subcommand == "triage" else [arguments.subcommand]
     options = flags.options(arguments, probes, None if target.command else DEFAULT_DURATION_NS)
+    if repeat.wanted(arguments):
+        return _repeat_and_report(arguments, target, options)
     return trace_and_report(arguments, target, options)
 
 
@@ -46,6 +49,18 @@ def trace_and_report(arguments: Namespace, target: Target, options: Options) -> 
     emit(render(report, arguments.format))
     if writer and writer.failure:
         raise FileError(f"{writer.failure} The capture is cut short, but the report is whole.")
+    return _exit_code(arguments, report)
+
+
+def _repeat_and_report(arguments: Namespace, target: Target, options: Options) -> int:
+    exit_code = 0
+    for report in repeat.record(arguments, lambda writer: _trace(target, options, writer)):
+        exit_code = max(exit_code, _exit_code(arguments, report))
+    emit(render(report, arguments.format))
+    return exit_code
+
+
+def _exit_code(arguments: Namespace, report: Report) -> int:
     if report.ending.command_failed:
         return COMMAND_FAILED
     return flags.fail_on(arguments, report.verdicts)

@@ -1,0 +1,55 @@
+"""What a machine does to both sides' figures by itself, between one batch of runs and the next.
+
+The spread within a side does not show it, so a change must be larger than this to be believed.
+Sizes are logarithms of ratios.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import fmean
+
+from mitrace.analysis.compare.measure import Measurement, Side, spread_factor
+from mitrace.units import ratio
+
+QUIET_DRIFT = 0.25  # over the root of the number of runs a side
+# On a busy machine, neighbours come and go on the same core and caches, and more runs do not help.
+BUSY_DRIFT = math.log(1.5)
+BUSY_WAITING_SHARE = 0.10
+CROWDING = 2  # a neighbour that makes a process wait also slows it while it runs
+MAX_WAITING_SHARE = 0.99
+
+
+def drift(of: Measurement) -> float:
+    """One run cannot show that the machine was quiet."""
+    busy = max(map(_waiting_share, (of.before, of.after))) >= BUSY_WAITING_SHARE
+    least = BUSY_DRIFT if busy or of.runs == 1 else QUIET_DRIFT / math.sqrt(of.runs)
+    return least * spread_factor(of.metric)
+
+
+def starvation(of: Measurement) -> float:
+    """How much of the change could come from waiting more, or less, for a CPU."""
+    stretch = _stretch(of.after) - _stretch(of.before)
+    if of.metric.name == "command.wall_ns":
+        expected = stretch
+    elif of.before.per == "second" and not of.metric.per_event:
+        expected = -stretch  # a process that runs flat out gets less done each second
+    else:
+        return 0
+    return CROWDING * abs(expected) if of.ratio and expected * of.ratio.log > 0 else 0
+
+
+def _waiting_share(side: Side) -> float:
+    usages = (subject.usage for subject in side.subjects)
+    return fmean(ratio(it["waiting_ns"], it["waiting_ns"] + it["cpu_ns"]) for it in usages)
+
+
+def _stretch(side: Side) -> float:
+    """How much longer work took for having to wait for a CPU."""
+    waiting_ns = whole_ns = 0
+    for run, subject in zip(side.runs, side.subjects):
+        waiting_ns += subject.usage["waiting_ns"]
+        elapsed_ns = run.command["wall_ns"] if run.command else subject.duration_ns
+        # Threads wait side by side, so their waits can add up to more than the time elapsed.
+        whole_ns += max(elapsed_ns, subject.usage["waiting_ns"] + subject.cpu_ns)
+    return -math.log1p(-min(MAX_WAITING_SHARE, waiting_ns / whole_ns))

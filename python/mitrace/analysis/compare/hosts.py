@@ -1,0 +1,90 @@
+"""What differs between the hosts of the two sides, and what that could explain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from mitrace.analysis.compare.run import Run
+from mitrace.analysis.compare.sides import Sides
+from mitrace.model.comparison import HostChange
+from mitrace.model.tally import Json
+
+OVERALL = ("command", "cpu_ns")
+KERNEL_ENTRY = ("syscalls", "faults", *OVERALL)
+MEMORY = ("faults", "thp", *OVERALL)
+NETWORK = ("tcp", *OVERALL)
+EVERYTHING = ("syscalls", "faults", "thp", "tcp", *OVERALL)
+
+# The first part of a fact's name, and of the names of the metrics that it bears on.
+BEARS_ON = {
+    "pti": KERNEL_ENTRY,
+    "tcp_sack": NETWORK,
+    "thp_enabled": MEMORY,
+    "thp_defrag": MEMORY,
+    "kernel": EVERYTHING,
+    "hypervisor": EVERYTHING,
+    "clocksource": ("syscalls", *OVERALL),
+    "pcid": KERNEL_ENTRY,
+    "invpcid": KERNEL_ENTRY,
+    "mitigations": KERNEL_ENTRY,
+    "microcode": KERNEL_ENTRY,
+    "boot_flags": EVERYTHING,
+    "net_rx_top_cpu_share": ("syscalls", *NETWORK),
+}
+IGNORED = ("hostname", "clocksources")
+# These move a little all the time. Their means must be this far apart.
+TOLERANCES = {"net_rx_top_cpu_share": 0.15}
+
+
+def host_changes(sides: Sides, metric_names: Sequence[str]) -> list[HostChange]:
+    """Likely causes come first, and confounders last."""
+    before, after = _facts(sides.before), _facts(sides.after)
+    changes = []
+    for name in before.keys() & after.keys():
+        old, new = before[name], after[name]
+        if name in TOLERANCES:
+            old, new = ([round(fmean(values), 2)] for values in (old, new))
+            if abs(old[0] - new[0]) < TOLERANCES[name]:
+                continue
+        old, new = _distinct(old), _distinct(new)
+        if old == new:
+            continue
+        bears_on = BEARS_ON.get(_stem(name), ())
+        explains = [metric for metric in metric_names if _stem(metric) in bears_on]
+        # A value that both sides have is not what tells them apart.
+        confounder = not explains or any(value in new for value in old)
+        changes.append(HostChange(name, _shown(old), _shown(new), explains, confounder))
+    order = {name: at for at, name in enumerate(BEARS_ON)}
+    return sorted(
+        changes, key=lambda it: (it.confounder, order.get(_stem(it.name), len(order)), it.name)
+    )
+
+
+def _stem(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _facts(runs: Sequence[Run]) -> Json:
+    """Each fact's values on these hosts. One that could not be read has not changed."""
+    facts: Json = {}
+    for run in runs:
+        for name, value in run.header.host.items():
+            parts = (
+                {f".{key}": it for key, it in value.items()}
+                if isinstance(value, dict)
+                else {"": value}
+            )
+            for suffix, part in parts.items():
+                if part is not None and name not in IGNORED:
+                    whole = " ".join(map(str, part)) if isinstance(part, list) else part
+                    facts.setdefault(name + suffix, []).append(whole)
+    return facts
+
+
+def _distinct(values: Sequence[object]) -> list[object]:
+    return [value for _, value in sorted({str(value): value for value in values}.items())]
+
+
+def _shown(values: list[object]) -> object:
+    return values[0] if len(values) == 1 else values

@@ -1,0 +1,191 @@
+"""A metric on both sides: its ratio, the noise in that, and how much time is at stake."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from mitrace.analysis.compare.estimate import (
+    Noise,
+    Ratio,
+    combined,
+    noise_of_mean,
+    noise_of_ratio,
+    noise_of_series,
+)
+from mitrace.analysis.compare.metrics import Metric
+from mitrace.analysis.compare.run import Run
+from mitrace.analysis.compare.sides import Sides
+from mitrace.analysis.subject import Subject
+from mitrace.model.capture import Interval
+from mitrace.model.comparison import Per
+from mitrace.units import MS, SECOND
+
+# What one capture cannot show: by how much another run of the same thing would differ.
+ASSUMED_SPREAD = 0.10
+TAIL_FACTOR = 2  # tails wander about twice as far as means
+ASSUMED_JITTER_NS = 2 * MS  # in a command's times, however short it is
+ASSUMED_EVENT_SPREAD = 0.5  # between the times of single events
+RESOLUTION = 0.001  # runs that agree to the last digit have not proven that all would
+MIN_BLOCKS = 3
+IDLE_SHARE = 0.02  # of the busiest block's CPU time
+
+
+@dataclass
+class Side:
+    """The runs of one side in which a metric has a value. Totals are per run or per second."""
+
+    runs: list[Run]
+    subjects: list[Subject]
+    values: list[float]
+    per: Per
+    events: int | None  # that were seen, before any scaling to make up for a budget
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.values)
+
+    def mean_of(self, totals: Iterable[float]) -> float:
+        """Of another total of each run, on the same footing as the metric's."""
+        return fmean(total / _divisor(it, self.per) for total, it in zip(totals, self.subjects))
+
+
+@dataclass
+class Measurement:
+    metric: Metric
+    comm: str
+    before: Side
+    after: Side
+    ratio: Ratio | None  # None if both sides are 0
+
+    @property
+    def runs(self) -> int:
+        return min(len(self.before.runs), len(self.after.runs))
+
+    @property
+    def stake_ns(self) -> float:
+        """The time that the ratio multiplies."""
+        toll = self.metric.toll
+        before, after = (
+            side.mean_of(map(toll.lost_ns, side.subjects)) if toll else side.mean
+            for side in (self.before, self.after)
+        )
+        return after / self.ratio.value if self.ratio and self.ratio.value > 1 else before
+
+    @property
+    def process_ns(self) -> float:
+        """The time against which a change is large or small."""
+        toll, side = self.metric.toll, self.before
+        if self.metric.name == "command.wall_ns":
+            return side.mean
+        return side.mean_of(
+            max(toll.process_ns(it) if toll else it.cpu_ns, (run.command or {}).get("wall_ns", 0))
+            for run, it in zip(side.runs, side.subjects)
+        )
+
+
+def measure(sides: Sides, metric: Metric, comm: str) -> Measurement | None:
+    """None if a side has no value for it."""
+    before, after = (_side(runs, metric, comm, sides.per) for runs in (sides.before, sides.after))
+    if not (before.values and after.values):
+        return None
+    ratio = None
+    if before.mean or after.mean:
+        old, old_noise = _estimate(metric, comm, before, after)
+        new, new_noise = _estimate(metric, comm, after, before)
+        ratio = Ratio(new / old, noise_of_ratio(old_noise, new_noise))
+    return Measurement(metric, comm, before, after, ratio)
+
+
+def spread_factor(metric: Metric) -> float:
+    return TAIL_FACTOR if metric.role == "tail" else 1
+
+
+def _divisor(subject: Subject, per: Per) -> float:
+    return subject.duration_ns / SECOND if per == "second" else 1
+
+
+def _value(metric: Metric, run: Run, subject: Subject, per: Per) -> float | None:
+    if metric.toll and not subject.traced_share(metric.toll.probe):
+        return None
+    value = metric.read(run, subject)
+    return value if value is None or metric.per_event else value / _divisor(subject, per)
+
+
+def _side(runs: Sequence[Run], metric: Metric, comm: str, per: Per) -> Side:
+    side = Side([], [], [], per, None)
+    for run in runs:
+        value = _value(metric, run, run.subject(comm), per) if run.has(comm) else None
+        if value is not None:
+            side.runs.append(run)
+            side.subjects.append(run.subject(comm))
+            side.values.append(value)
+    if toll := metric.toll:
+        counts = (
+            (metric.read(run, it) or 0) if metric.role == "load" else toll.count(it)
+            for run, it in zip(side.runs, side.subjects)
+        )
+        shares = (it.traced_share(toll.probe) for it in side.subjects)
+        side.events = round(sum(count * share for count, share in zip(counts, shares)))
+    return side
+
+
+def _estimate(metric: Metric, comm: str, side: Side, other: Side) -> tuple[float, Noise]:
+    if not side.mean:
+        # No ratio can be taken to nothing. One event, give or take one, is as likely as none.
+        return other.mean / (other.events or 1) * _exposure(other) / _exposure(side), Noise(1)
+
+    assumed = (ASSUMED_SPREAD * spread_factor(metric)) ** 2
+    if metric.role == "outcome":
+        assumed += (ASSUMED_JITTER_NS / side.mean) ** 2
+    if len(side.values) == 1:
+        seen = Noise(0)
+        if len(other.values) > 2 and other.mean:
+            seen = noise_of_mean(other.values)
+        unseen = max(Noise(assumed), Noise(seen.variance * len(other.values), seen.df))
+        noise = combined(unseen, _noise_within(metric, comm, side))
+    elif len(side.values) == 2:
+        # Two runs say little of their spread, so it is pooled with the assumed one.
+        noise = Noise((noise_of_mean(side.values).variance + assumed) / 3, 3)
+    else:
+        noise = noise_of_mean(side.values)
+    least = max(RESOLUTION**2, _chance_variance(metric, side))
+    return side.mean, Noise(max(noise.variance, least), noise.df)
+
+
+def _chance_variance(metric: Metric, side: Side) -> float:
+    """Few events are noisy even where the runs happen to agree: their number as Poisson's."""
+    if not side.events:
+        return 0
+    return (ASSUMED_EVENT_SPREAD**2 if metric.per_event else 1) / side.events
+
+
+def _exposure(side: Side) -> float:
+    return math.fsum(_divisor(subject, side.per) for subject in side.subjects)
+
+
+def _noise_within(metric: Metric, comm: str, side: Side) -> Noise:
+    """What a side's only capture shows of its own noise."""
+    if side.per == "run" and not metric.per_event:
+        return Noise(0)  # the phases of a piece of work are no noise in its total
+    (run,) = side.runs
+    blocks = _busy_span(run, comm)
+    if len(blocks) < MIN_BLOCKS:
+        return Noise(0)
+    rests = [run.during(blocks[:at] + blocks[at + 1 :], comm) for at in range(len(blocks))]
+    values = [_value(metric, run, rest, side.per) for rest in rests]
+    known = [value for value in values if value is not None]
+    if len(known) < len(values) or not any(known):
+        return Noise(1)  # it all hangs on one block
+    return noise_of_series(known, fmean(known))
+
+
+def _busy_span(run: Run, comm: str) -> list[Interval]:
+    """Idle time before and after the work is no noise, nor are the blocks that it cuts into."""
+    cpu_ns = [run.during([block], comm).cpu_ns for block in run.blocks]
+    busy = [at for at, ns in enumerate(cpu_ns) if ns > IDLE_SHARE * max(cpu_ns)]
+    if not busy or busy[-1] - busy[0] + 1 == len(cpu_ns):
+        return run.blocks
+    return run.blocks[busy[0] + 1 : busy[-1]]

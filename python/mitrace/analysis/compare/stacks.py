@@ -1,0 +1,39 @@
+"""Each side's stacks on a common footing, and those that grew most."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from mitrace.analysis.compare.run import Run
+from mitrace.analysis.compare.sides import Sides
+from mitrace.model.comparison import WHOLE_TARGET, Growth
+from mitrace.model.tally import OTHER_STACKS, Stack
+from mitrace.units import SECOND
+
+LISTED_STACKS = 10
+MIN_SHARE_OF_ALL = 0.01
+
+
+def mean_stacks(sides: Sides, runs: Sequence[Run]) -> Counter[Stack]:
+    """Per run or per second. Each starts with its process's name and its probe's."""
+    # Processes that share no name were compared as one, so their stacks must meet too.
+    renamed = sides.scopes == [WHOLE_TARGET]
+    sums: dict[Stack, float] = {}
+    for run in runs:
+        scale = (SECOND / run.total.duration_ns if sides.per == "second" else 1) / len(runs)
+        for probe in sides.probes:
+            for (comm, *frames), weight_ns in run.stacks[probe].items():
+                stack = ("all processes" if renamed else comm, probe, *frames)
+                sums[stack] = sums.get(stack, 0) + weight_ns * scale
+    return Counter({stack: round(ns) for stack, ns in sums.items() if round(ns) > 0})
+
+
+def grown_most(before: Counter[Stack], after: Counter[Stack]) -> list[Growth]:
+    least_ns = MIN_SHARE_OF_ALL * sum(after.values())
+    grown = sorted((after - before).items(), key=lambda it: (-it[1], it[0]))
+    return [
+        Growth(stack[0], stack[1], list(stack[2:]), before[stack], after[stack])
+        for stack, gain_ns in grown
+        if gain_ns >= least_ns and OTHER_STACKS not in stack
+    ][:LISTED_STACKS]

@@ -1,0 +1,32 @@
+"""A folder of captures, such as the repeated runs of one command."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from mitrace.errors import FileError
+
+SUFFIX = ".mitrace"
+RUN = re.compile(rf"run-([0-9]{{1,9}})\{SUFFIX}")
+
+
+def captures_in(folder: str) -> list[str]:
+    """Their paths. Other files, hidden ones and subfolders are passed over."""
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise FileError(f"cannot read the folder {folder}: {error.strerror}.") from error
+    paths = (os.path.join(folder, it) for it in names if it.endswith(SUFFIX) and it[0] != ".")
+    return [path for path in paths if not os.path.isdir(path)]
+
+
+def next_run(folder: str) -> str:
+    """The path for one more run. The folder is made if need be."""
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"cannot make the folder {folder}: {error.strerror}.") from error
+    runs = (RUN.fullmatch(os.path.basename(path)) for path in captures_in(folder))
+    last = max((int(run[1]) for run in runs if run), default=0)
+    return os.path.join(folder, f"run-{last + 1:03}{SUFFIX}")
