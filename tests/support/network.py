@@ -157,7 +157,7 @@ def lossy_sender(sack=True):
         net.near.sysctl(tcp_sack=int(sack))
         # Each connection sends one segment, so only a timer can notice that it was lost.
         net.far.drop(1, of=2)
-        with net.far.sink(), net.near.client(FAR, 1000, connections=6) as sender:
+        with net.far.sink(), net.near.client(FAR, 1000, "patient", connections=6) as sender:
             yield sender, net
 
 

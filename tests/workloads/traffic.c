@@ -7,6 +7,7 @@
  *   traffic deaf PORT              listen, and never accept
  *   traffic STYLE ADDRESS PORT BYTES CONNECTIONS, where STYLE is
  *     send       connect, send, and read until the peer closes
+ *     patient    the same, but send no FIN, which could reveal a loss, until all has arrived
  *     early      the same, but connect before the go
  *     inherited  connect before the go; then a child sends, and the parent closes its copy
  *     shared     connect before the go; then both parent and child send
@@ -21,6 +22,7 @@
 #include <linux/tcp.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #define LIFETIME_S 280
@@ -77,6 +79,14 @@ static long wait_for_peer_to_close(int fd)
     CHECK(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0);
     close(fd);
     return info.tcpi_total_retrans;
+}
+
+static void wait_until_acknowledged(int fd)
+{
+    int unacknowledged;
+
+    while (ioctl(fd, TIOCOUTQ, &unacknowledged) == 0 && unacknowledged)
+        usleep(10000);
 }
 
 static void sink(int listener)
@@ -176,6 +186,8 @@ static void run_client(const char *style, long bytes, long connections)
             chatter(fd, bytes);
         else
             send_bytes(fd, bytes);
+        if (!strcmp(style, "patient"))
+            wait_until_acknowledged(fd);
         if (!strcmp(style, "abandon"))
             close(fd);
         else if (!inherited && strcmp(style, "hold"))

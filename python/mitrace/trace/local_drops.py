@@ -8,9 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from mitrace.host.drops import Namespace, Snapshot, namespace_of
+from mitrace.model.capture import Interval
 from mitrace.model.tally import Tally
 
 MAX_NAMESPACES = 32
+UNREAD = (
+    "Local drops in another network namespace were not counted for some or all of the trace. "
+    "That takes CAP_SYS_ADMIN, and starts once the target is found there."
+)
 
 
 @dataclass
@@ -33,8 +38,10 @@ class LocalDrops:
                     namespace = Namespace(pid)
                     self._watched[inode] = Watched(namespace, pid, namespace.snapshot())
 
-    def collect(self, active: Mapping[int, int], system: Tally) -> None:
+    def collect(self, active: Mapping[int, int], interval: Interval) -> None:
         """`active` has a PID for each namespace in which the target used TCP in this interval."""
+        if active.keys() - self._watched.keys():
+            interval.notes.append(UNREAD)
         for inode, watched in list(self._watched.items()):
             try:
                 before, watched.last = watched.last, watched.namespace.snapshot()
@@ -42,7 +49,7 @@ class LocalDrops:
                 self._release(inode)
                 continue
             if inode in active:
-                _add_drops(system, inode, before, watched.last)
+                _add_drops(interval.system["tcp"], inode, before, watched.last)
                 watched.pid = active[inode] or watched.pid
             elif namespace_of(watched.pid) != inode or self._is_crowded(active):
                 self._release(inode)

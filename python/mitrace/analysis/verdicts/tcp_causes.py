@@ -78,11 +78,7 @@ def place(subject: Subject) -> Cause:
             "and its listen queue with `mitrace tcp` there. These change nothing."
         )
     if drops is None:
-        unread = (
-            "Its network namespace could not be read: that takes CAP_SYS_ADMIN, and a target "
-            "that stays in it for an interval."
-        )
-        return Cause("whether this host drops them could not be seen", [unread], action)
+        return Cause("whether this host drops them could not be seen", [], action)
     local = f"This host's qdiscs and interfaces dropped {plural(drops, 'outgoing packet')}."
     return Cause("the loss is on the path or at the peer", [local], action)
 

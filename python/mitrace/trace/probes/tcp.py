@@ -75,7 +75,7 @@ class TcpProbe(Probe):
         rows = take_rows(self.programs.bpf.map("tcp_rows"), self._tasks.epoch)
         add_rows(rows, interval)
         active = {row.netns: row.owner.pid for row in rows}
-        self._local_drops.collect(active, interval.system["tcp"])
+        self._local_drops.collect(active, interval)
 
 
 def add_rows(rows: list[Row], interval: Interval) -> None:
