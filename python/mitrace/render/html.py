@@ -24,11 +24,11 @@ def render(report: Report) -> str:
         "Verdicts": [verdict_block(verdict) for verdict in report.verdicts],
         "Notes": [card("", list_block(notes(report)))] if notes(report) else [],
         "Timeline": charts.timeline(report.timeline, probes) + heat_maps,
+        "Figures": side_by_side(map(panel_block, panels(report))),
         "Flame graphs": [
             card("", flame_graph(stacks, f"Time in {probe}"))
             for probe, stacks in flame_stacks_by_probe(report).items()
         ],
-        "Figures": side_by_side(map(panel_block, panels(report))),
         "Other tools": [_companion(companion) for companion in report.ending.companions],
         "Host": side_by_side(map(panel_block, provenance(report))),
     }

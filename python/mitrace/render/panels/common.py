@@ -89,4 +89,4 @@ def where(report: Report, probe: str) -> Panel:
     for stack, weight_ns in report.stacks[probe].items():
         stacks[stack[1:]] += weight_ns
     rows = [[percent(share), path] for path, share in hot_paths(stacks)[:3] if share >= 0.01]
-    return Panel("Where", rows, ["Share", "Where"])
+    return Panel(f"Code behind the time in {probe}", rows, ["Share", "Where"])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from mitrace.model.report import Report
 from mitrace.model.tally import Json
 from mitrace.render.panels.common import Panel
@@ -22,16 +20,18 @@ def provenance(report: Report) -> list[Panel]:
         "backend": header.options.get("backend"),
         "mitrace": header.version,
     }
-    return [Panel("Host facts", list(_rows(header.host))), Panel("Trace", list(_rows(trace)))]
+    groups = {name: it for name, it in header.host.items() if isinstance(it, dict) and it}
+    facts = {name: it for name, it in header.host.items() if not isinstance(it, dict)}
+    return [
+        _panel("Host facts", facts),
+        _panel("Trace", trace),
+        *(_panel(name.capitalize(), group) for name, group in groups.items()),
+    ]
 
 
-def _rows(facts: Json, prefix: str = "") -> Iterator[list[str]]:
+def _panel(title: str, facts: Json) -> Panel:
     """Facts keep the names that they have in the JSON."""
-    for name, value in facts.items():
-        if isinstance(value, dict):
-            yield from _rows(value, f"{prefix}{name}.")
-        else:
-            yield [prefix + name, _words(value)]
+    return Panel(title, [[name, _words(value)] for name, value in facts.items()])
 
 
 def _words(value: object) -> str:

@@ -113,6 +113,8 @@ def _by_octave(moment: Moment, probe: str) -> Counter[int]:
 def _lane(
     name: str, columns: list[Column], rates_ns: list[float], scale_ns: float, style: str
 ) -> Element:
+    if not any(rates_ns):
+        return element("p", element("b", name), " none", class_="lane")
     bars = []
     for column, rate_ns in zip(columns, rates_ns):
         if rate_ns > 0:
@@ -120,8 +122,8 @@ def _lane(
             tip = f"{duration(rate_ns)} a second"
             bars.append(column.mark(tip, LANE_PX - height_px, height_px, style))
     caption = element("p", element("b", name), f" at most {duration(max(rates_ns))}", class_="lane")
-    scale = [_label(duration(scale_ns), 5)] if scale_ns else []
-    return element("div", caption, _plot(LANE_PX, *bars, *scale, _label("0", LANE_PX - 4)))
+    scale = _label(duration(scale_ns), 5), _label("0", LANE_PX - 4)
+    return element("div", caption, _plot(LANE_PX, *bars, *scale))
 
 
 def _latency_axis(bottom: int, top: int) -> Iterator[Element]:
