@@ -20,33 +20,42 @@ QUICK = ("-i", "0.2", "--budget", "off")
 
 
 @contextmanager
+def server(folder, program, *flags, ready="Listening on"):
+    """Runs one of Prometheus's programs on a free port of loopback, and yields its URL."""
+    log = folder / "log"
+    with log.open("w") as output:
+        command = [program, *flags, "--web.listen-address=127.0.0.1:0"]
+        process = subprocess.Popen(command, cwd=folder, stderr=output)
+
+    def address():
+        assert process.poll() is None, log.read_text()
+        logged = log.read_text()
+        return ready in logged and re.search(r'"Listening on" address=(\S+)', logged)
+
+    try:
+        yield f"http://{eventually(address)[1]}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
 def prometheus(folder, exporters):
     """Yields a function that runs a query, and gives {instance's port: value}."""
     targets = [f"127.0.0.1:{exporter.port}" for exporter in exporters]
     job = {"job_name": "mitrace", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
-    (folder / "config.yml").write_text(json.dumps({"scrape_configs": [job]}))
-    flags = ["--config.file=config.yml", "--storage.tsdb.path=data"]
-    log = folder / "prometheus.log"
-    with log.open("w") as output:
-        command = ["prometheus", *flags, "--web.listen-address=127.0.0.1:0"]
-        server = subprocess.Popen(command, cwd=folder, stderr=output)
+    (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
 
     def query(expression):
-        answer = json.loads(
-            fetch(f"http://{address}/api/v1/query?{urlencode({'query': expression})}")
-        )
+        answer = json.loads(fetch(f"{url}/api/v1/query?{urlencode({'query': expression})}"))
         return {
             int(found["metric"]["instance"].rpartition(":")[2]): float(found["value"][1])
             for found in answer["data"]["result"]
         }
 
-    try:
-        eventually(lambda: "Server is ready" in log.read_text() or server.poll() is not None)
-        address = eventually(lambda: re.search(r'"Listening on" address=(\S+)', log.read_text()))[1]
+    with server(folder, "prometheus", *flags, ready="Server is ready") as url:
         yield query
-    finally:
-        server.kill()
-        server.wait()
 
 
 def test_prometheus_singles_out_the_sick_target_and_agrees_with_its_capture(tmp_path):
@@ -64,7 +73,7 @@ def test_prometheus_singles_out_the_sick_target_and_agrees_with_its_capture(tmp_
         )
         eventually(lambda: len(query(f"mitrace_last_update_timestamp_seconds >= {updated}")) == 2)
 
-        # On a busy machine either may wait for a CPU, and the busy one's few faults may stall.
+        # Not any verdict: on a busy machine, either may be told that it waits for a CPU.
         worst = 'max by (instance) (mitrace_verdict_level{verdict="faults.slow"}) >= 2'
         assert list(eventually(lambda: query(worst))) == [sick.port]
         lost = query('sum by (instance) (mitrace_lost_seconds_total{probe="faults"})')
@@ -132,9 +141,18 @@ def test_a_full_disk_leaves_the_last_textfile_whole_and_the_trace_running(tmp_pa
         eventually(lambda: samples(textfile.read_text())["fault_duration_seconds_count"] == count)
 
 
-def test_a_command_leaves_its_final_totals_in_the_textfile(tmp_path):
-    path, command = tmp_path / "a.prom", [workload_path("fault_kinds"), "anon", 4]
-    done = mitrace("export", "--textfile", path, *QUICK, "--", *command, stdin=subprocess.DEVNULL)
-    assert "Serving" not in done.stderr
-    assert 1024 <= samples(path.read_text())["fault_duration_seconds_count"] < 1300
-    assert list(tmp_path.iterdir()) == [path]
+def test_node_exporter_serves_the_final_totals_of_two_commands(tmp_path):
+    paths = [tmp_path / "busy.prom", tmp_path / "fault_kinds.prom"]
+    for path, arguments in zip(paths, ([1], ["anon", 4])):
+        command = [workload_path(path.stem), *arguments]
+        done = mitrace("export", "--textfile", path, *QUICK, "--", *command, input="")
+        assert "Serving" not in done.stderr
+    assert sorted(tmp_path.iterdir()) == paths
+
+    flags = ["--collector.disable-defaults", "--collector.textfile"]
+    flags.append(f"--collector.textfile.directory={tmp_path}")
+    with server(tmp_path, "prometheus-node-exporter", *flags) as url:
+        text = fetch(f"{url}/metrics")
+    counts = dict(re.findall(r'fault_duration_seconds_count{target="(\w+)"} (\d+)', text))
+    assert 0 < int(counts["busy"]) < 1024 <= int(counts["fault_kinds"]) < 1300
+    assert "node_textfile_scrape_error 0" in text

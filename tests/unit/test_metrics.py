@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from mitrace.metrics.exporter import Exporter
+from mitrace.model.capture import PROBES
 from mitrace.units import MS, US
 from prometheus_client import generate_latest
 
@@ -14,6 +15,7 @@ from tests.support.metrics import gone_down, samples
 from tests.support.showcase import HOSTILE_NAMES
 from tests.support.workload import ROOT
 
+METRIC_NAME = re.compile(r"(?<![:\w])(mitrace_\w+?)(?:_bucket)?\b")
 HEALTHY = made_up.process(faults=made_up.faults(1000, anon=2 * MS))
 SICK = made_up.process(faults=made_up.faults(100, compaction=900 * MS))
 
@@ -98,6 +100,13 @@ def test_promtool_accepts_a_hostile_target_name():
     header = made_up.header()
     header.target["name"] = "".join(HOSTILE_NAMES)
     assert check("promtool", "check", "metrics", stdin=Run(header).text()) == ""
+
+
+def test_the_docs_name_every_metric_and_the_rules_use_no_other():
+    offered = set(re.findall(r"^# TYPE (\S+)", Run(made_up.header(PROBES)).text(), re.MULTILINE))
+    paths = [ROOT / "docs/fleet.md", *ROOT.glob("docs/fleet/*.yml")]
+    docs, *rules = (set(METRIC_NAME.findall(path.read_text())) for path in paths)
+    assert docs == offered >= set().union(*rules)
 
 
 def test_the_rules_pass_their_unit_tests():
