@@ -10,6 +10,8 @@ from pathlib import Path
 
 MITRACE = str(Path(sys.executable).with_name("mitrace"))
 PATIENCE_S = 240
+HIDE_BTF = 'mount -t tmpfs none /sys/kernel/btf && exec "$@"'
+WITHOUT_BTF = ["unshare", "-m", "sh", "-c", HIDE_BTF, "sh"]  # a `prefix`
 
 
 def mitrace(*arguments, expect=0, prefix=(), **popen):

@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": ("compare", "did a change hurt, by how much, and can we tell?"),
     "watch": ("watch", "wait for an incident, and save the time before and after it"),
     "export": ("export", "Prometheus metrics, served or in a file"),
+    "doctor": ("doctor", "what this host is, and what can be traced on it"),
     "demo": ("demo", "trace a built-in workload"),
 }
 INTERRUPTED = 130

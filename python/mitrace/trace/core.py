@@ -36,6 +36,7 @@ class CoreBackend(Backend):
         self._target = target
         self._options = options
         self._probes: dict[str, Probe] = {}
+        self.refusals: dict[str, CannotTraceError] = {}  # by probe
         self._meters: list[Meter] = []
         self._names: dict[ProcessKey, str] = {}
         self._rescan_ns = 0
@@ -54,16 +55,15 @@ class CoreBackend(Backend):
         if not obstacles.has_capability("CAP_SYS_PTRACE"):
             header.notes.append("Without CAP_SYS_PTRACE, other users' frames have no names.")
 
-        failures = {}
         for name in filter(PROBES.__contains__, self._options.probes):
             try:
                 self._start(name, kernel, header)
             except CannotTraceError as error:
-                failures[name] = error
+                self.refusals[name] = error
         if not self._probes:
-            raise next(iter(failures.values()))
+            raise next(iter(self.refusals.values()))
         header.probes = list(self._probes)
-        header.notes += [f"The {name} probe did not run. {why}" for name, why in failures.items()]
+        header.notes += [f"The {it} probe did not run. {why}" for it, why in self.refusals.items()]
         # The probes went live one by one. All start together, with the first epoch that counts.
         self._tasks.next_epoch()
         self._meters = [

@@ -56,7 +56,7 @@ def _explain(what: str, error: OSError) -> str:
     obstacle = obstacles.missing_btf() or obstacles.missing_privilege() or obstacles.lockdown()
     if obstacle is None and detail.startswith("perf event"):
         obstacle = obstacles.paranoid_perf()
-    elif obstacle is None and error.errno == errno.EPERM:
+    elif obstacle is None and error.errno == errno.EPERM and _maps_count_as_locked_memory():
         obstacle = obstacles.low_memlock()
     if obstacle:
         return str(obstacle)
@@ -69,3 +69,8 @@ def _explain(what: str, error: OSError) -> str:
         "and a seccomp or LSM policy that allows bpf() and perf_event_open(). "
         "MITRACE_DEBUG=1 shows the kernel's whole answer."
     )
+
+
+def _maps_count_as_locked_memory() -> bool:
+    """That ended in Linux 5.11, which libbpf too recognises by this helper."""
+    return "BPF_FUNC_ktime_get_coarse_ns" not in _native.KernelTypes().enum_values("bpf_func_id")

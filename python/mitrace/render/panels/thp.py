@@ -37,18 +37,19 @@ def _summary(report: Report, thp: Json) -> Panel:
             f"kcompactd {duration(host['kcompactd_ns'])}",
         ],
     ]
+    return Panel("Huge pages", rows + context_rows(host) + over_time(report, "thp"))
+
+
+def context_rows(host: Json) -> list[list[str]]:
+    rows = []
     if host.get("enabled"):
-        rows.append(["Settings", _settings(host)])
+        sizes = {size: it for size, it in host["sizes"].items() if it in ("always", "madvise")}
+        chosen = {"enabled": host["enabled"], "defrag": host["defrag"], **sizes}
+        rows.append(["THP", ", ".join(f"{name}={choice}" for name, choice in chosen.items())])
     if host.get("free_bytes"):
         fragmented = f"{percent(host['fragmented_share'])} of it in blocks below a huge page"
         rows.append(["Free", f"{number(host['free_bytes'] / MB)} MB, {fragmented}"])
-    return Panel("Huge pages", rows + over_time(report, "thp"))
-
-
-def _settings(host: Json) -> str:
-    sizes = {size: it for size, it in host["sizes"].items() if it in ("always", "madvise")}
-    chosen = {"enabled": host["enabled"], "defrag": host["defrag"], **sizes}
-    return ", ".join(f"{name}={choice}" for name, choice in chosen.items())
+    return rows
 
 
 def _stalls(thp: Json) -> Panel:

@@ -1,0 +1,24 @@
+"""What `mitrace doctor` finds: what this host is, and what can be traced on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from mitrace.model.tally import Json
+
+
+@dataclass
+class ProbeHealth:
+    usable: bool
+    reason: str | None = None  # if not: the cause and the cure
+    # What it cannot measure here and why, by its path in a process's JSON.
+    unavailable: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Checkup:
+    host: Json
+    thp: Json
+    obstacles: list[Json] = field(default_factory=list)  # to all tracing: `id`, `cause` and `cure`
+    probes: dict[str, ProbeHealth] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)

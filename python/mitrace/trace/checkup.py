@@ -1,0 +1,47 @@
+"""Finding out what can be traced here, by attaching every probe with nothing to trace."""
+
+from __future__ import annotations
+
+from mitrace import __version__
+from mitrace.errors import CannotTraceError
+from mitrace.host import obstacles, thp
+from mitrace.host.facts import host_facts
+from mitrace.host.target import Target
+from mitrace.model.capture import Header
+from mitrace.model.checkup import Checkup, ProbeHealth
+from mitrace.trace.backend import Options
+from mitrace.trace.core import CoreBackend
+from mitrace.trace.probes import PROBES
+
+
+def check_up() -> Checkup:
+    # A trace names only the first that it meets. Here, curing one must not uncover the next.
+    found = (obstacles.missing_btf(), obstacles.lockdown(), obstacles.missing_privilege())
+    checkup = Checkup(host_facts(), thp.context(), [it._asdict() for it in found if it])
+    header = Header(__version__, 0, [], {}, {}, checkup.host)
+    refusals = _rehearse(header)
+    for name in PROBES:
+        if name in refusals:
+            checkup.probes[name] = ProbeHealth(False, str(refusals[name]))
+            continue
+        gaps = {
+            path: why
+            for path, why in header.unavailable.items()
+            if path.partition(".")[0] not in PROBES.keys() - {name}
+        }
+        checkup.probes[name] = ProbeHealth(True, unavailable=gaps)
+    reasons = tuple(map(str, refusals.values()))
+    checkup.notes = [note for note in header.notes if not note.endswith(reasons)]
+    return checkup
+
+
+def _rehearse(header: Header) -> dict[str, CannotTraceError]:
+    """The target is a command that is never started."""
+    backend = CoreBackend(Target("command", "nothing", command=["true"]), Options(list(PROBES)))
+    try:
+        backend.attach(header)
+    except CannotTraceError as error:
+        return dict.fromkeys(PROBES, error) | backend.refusals
+    finally:
+        backend.close()
+    return backend.refusals
