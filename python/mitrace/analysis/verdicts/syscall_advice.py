@@ -25,7 +25,8 @@ def host_evidence(host: Json) -> list[str]:
 
 
 def for_overhead(subject: Subject, counts: Counter[str], share: float) -> str:
-    steps = [_fewer_calls(subject, counts), _cheaper_calls(subject.header.host)]
+    host = subject.header.host
+    steps = [_fewer_calls(subject, counts), _cheaper_calls(host), _cheaper_retbleed(host)]
     steps += [_capacity(subject, share), confirm(subject, "syscalls")]
     return " ".join(filter(None, steps))
 
@@ -76,8 +77,20 @@ def _fewer_calls(subject: Subject, counts: Counter[str]) -> str:
 def _cheaper_calls(host: Json) -> str:
     if host.get("hypervisor") == "xen-pv":
         return "Move from Xen PV to an HVM instance. Price: a new image and a restart."
-    if not host.get("pti"):
-        return ""
+    return _cheaper_kpti(host) if host.get("pti") else ""
+
+
+def _cheaper_retbleed(host: Json) -> str:
+    if (host.get("mitigations") or {}).get("retbleed") == "Mitigation: IBRS":
+        return (
+            "IBRS guards every entry against Retbleed. A newer kernel (6.2 or later) can track "
+            "call depth instead, with `retbleed=stuff spectre_v2=retpoline`. Price: a reboot, and "
+            "for security a defence that makes the attack hard rather than impossible."
+        )
+    return ""
+
+
+def _cheaper_kpti(host: Json) -> str:
     if host.get("pcid") is False and "nopcid" in (host.get("boot_flags") or []):
         return "Boot without `nopcid`, which makes KPTI flush the TLB each time. Price: a reboot."
     if host.get("pcid") is False:

@@ -45,6 +45,11 @@ def all_clear(subject: Subject) -> Verdict:
     if common.is_idle(subject):
         waiting = f" and is waiting in {waits}" if waits else ""
         summary = f"{common.idleness(subject)}{waiting}, so syscalls are not slowing it."
+    elif entry_exit is None:
+        summary = (
+            f"The work inside its syscalls takes {percent(inside)} of {subject.name}'s CPU time. "
+            "What entering the kernel costs it was not measured."
+        )
     else:
         summary = (
             f"Entering the kernel is not what slows {subject.name}: that takes an estimated "
