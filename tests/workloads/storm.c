@@ -6,14 +6,6 @@
 
 #include <poll.h>
 
-static long long cpu_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 static NOINLINE long fault_batch(char *memory)
 {
     touch(memory, MB);
@@ -44,11 +36,11 @@ int main(int argc, char **argv)
 
     wait_for_go();
     do {
-        long long end_ns = now_ns() + atol(argv[2]) * 1000000, start_cpu_ns = cpu_ns();
+        long long end_ns = now_ns() + atol(argv[2]) * 1000000, start_cpu_ns = cpu_now_ns();
         long events = 0;
 
         while (now_ns() < end_ns)
             events += faults ? fault_batch(memory) : syscall_batch();
-        report("{\"events\": %ld, \"cpu_ns\": %lld}", events, cpu_ns() - start_cpu_ns);
+        report("{\"events\": %ld, \"cpu_ns\": %lld}", events, cpu_now_ns() - start_cpu_ns);
     } while (!input_ended());
 }
