@@ -1,4 +1,4 @@
-"""Each rule on either side of its threshold. The staged incidents are in tests/live and tests/vm."""
+"""Each rule on either side of its threshold. tests/live and tests/vm stage the incidents."""
 
 import pytest
 from mitrace.units import MS
