@@ -1,22 +1,28 @@
 """Captures of real traces, also when the trace is killed, hung up on or short of disk."""
 
+import ctypes
+import errno
 import json
 import os
 import pty
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.captures import report_of, small_disk, wait_until, whole_members
+from tests.support.captures import report_of, small_disk, whole_members
 from tests.support.cli import MITRACE, Trace, mitrace
+from tests.support.waiting import wait_until
 from tests.support.workload import Workload, workload_path
 
 pytestmark = pytest.mark.host_only
 
+SYS_BPF = {"x86_64": 321, "aarch64": 280}
+GET_FD_BY_ID = {"prog": 13, "map": 14}
 NOBODY = 65534
 # The checkout may lie in a home that others cannot enter, so all is imported while still root.
 AS_NOBODY = f"""
@@ -71,13 +77,15 @@ def bpf_objects(pid):
     return {(kinds[field[0]], int(field[1])) for field in fields if field and field[0] in kinds}
 
 
-def loaded_objects():
-    return {
-        (kind, it["id"])
-        for kind in ("prog", "map")
-        for it in json.loads(subprocess.check_output(["bpftool", "-j", kind, "show"]))
-        if "id" in it
-    }
+def is_loaded(kind, id_):
+    attributes = struct.pack("III", id_, 0, 0)
+    libc = ctypes.CDLL(None, use_errno=True)
+    fd = libc.syscall(SYS_BPF[os.uname().machine], GET_FD_BY_ID[kind], attributes, len(attributes))
+    if fd < 0:
+        assert ctypes.get_errno() == errno.ENOENT
+        return False
+    os.close(fd)
+    return True
 
 
 def test_after_kill_9_the_capture_reads_and_nothing_stays_loaded(tmp_path, idle):
@@ -87,9 +95,9 @@ def test_after_kill_9_the_capture_reads_and_nothing_stays_loaded(tmp_path, idle)
         live.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, live.process.pid, os.WSTOPPED)
         ours, written = bpf_objects(live.process.pid), whole_members(path)
-        assert {kind for kind, _ in ours & loaded_objects()} == {"prog", "map"}
+        assert {kind for kind, id_ in ours if is_loaded(kind, id_)} == {"prog", "map"}
         live.stop(signal.SIGKILL, expect=-signal.SIGKILL)
-    wait_until(lambda: not ours & loaded_objects())
+    wait_until(lambda: not any(is_loaded(*it) for it in ours))
     assert len(report_of(path)["timeline"]) == written - 1
     assert "cut short" in mitrace("report", path).stdout
     assert "cut short" in mitrace("verify", path, expect=1).stdout

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import MITRACE, Trace, folded, mitrace, verdicts
+from tests.support.waiting import wait_until
 from tests.support.workload import Workload, traced, workload_path
 
 pytestmark = pytest.mark.host_only
@@ -133,12 +134,16 @@ def test_a_failed_command_exits_5_with_its_report():
     assert "hello" in result.stderr
 
 
-def test_a_duration_detaches_from_a_command_without_killing_it():
-    with Trace("faults", "-d", 0.5, "--", "sleep", 60) as trace:
+def test_a_duration_detaches_from_a_command_without_killing_it(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with (
+        Trace("faults", "-d", 0.5, "--", "cp", pipe, tmp_path / "copy") as trace,
+        pipe.open("w") as feed,
+    ):
         trace.stop(how=None)
+        feed.write("still here")
 
-    (sleeper,) = trace.report["processes"]
-    os.kill(sleeper["pid"], signal.SIGKILL)  # which raises if it is gone
+    wait_until(lambda: (tmp_path / "copy").read_text() == "still here")
     assert trace.report["command"]["exit_code"] is None
 
 

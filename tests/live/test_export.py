@@ -12,7 +12,8 @@ import pytest
 from mitrace.metrics.server import MAX_CONNECTIONS
 
 from tests.support.cli import mitrace
-from tests.support.metrics import Export, eventually, fetch, fill, gone_down, samples
+from tests.support.metrics import Export, fetch, fill, gone_down, samples
+from tests.support.waiting import wait_until
 from tests.support.workload import Workload, workload_path
 
 pytestmark = pytest.mark.host_only
@@ -33,7 +34,7 @@ def server(folder, program, *flags, ready="Listening on"):
         return ready in logged and re.search(r'"Listening on" address=(\S+)', logged)
 
     try:
-        yield f"http://{eventually(address)[1]}"
+        yield f"http://{wait_until(address)[1]}"
     finally:
         process.kill()
         process.wait()
@@ -71,11 +72,11 @@ def test_prometheus_singles_out_the_sick_target_and_agrees_with_its_capture(tmp_
         updated = max(
             it.after_an_interval()["last_update_timestamp_seconds"] for it in (sick, healthy)
         )
-        eventually(lambda: len(query(f"mitrace_last_update_timestamp_seconds >= {updated}")) == 2)
+        wait_until(lambda: len(query(f"mitrace_last_update_timestamp_seconds >= {updated}")) == 2)
 
         # Not any verdict: on a busy machine, either may be told that it waits for a CPU.
         worst = 'max by (instance) (mitrace_verdict_level{verdict="faults.slow"}) >= 2'
-        assert list(eventually(lambda: query(worst))) == [sick.port]
+        assert list(wait_until(lambda: query(worst))) == [sick.port]
         lost = query('sum by (instance) (mitrace_lost_seconds_total{probe="faults"})')
         assert lost[sick.port] > 10 * lost[healthy.port]
         scraped = {
@@ -106,7 +107,7 @@ def test_stalled_scrapers_stop_neither_the_trace_nor_other_scrapers():
             assert after["fault_duration_seconds_count"] == pytest.approx(truth["faults"], abs=20)
             assert not gone_down(before, after)
             threads = Path(f"/proc/{export.process.pid}/task")
-            eventually(lambda: len(list(threads.iterdir())) < len(stalled) // 2 + 8)
+            wait_until(lambda: len(list(threads.iterdir())) < len(stalled) // 2 + 8)
             export.stop()
 
 
@@ -126,7 +127,7 @@ def test_a_full_disk_leaves_the_last_textfile_whole_and_the_trace_running(tmp_pa
         export = stack.enter_context(Export(*options, prefix=small_disk))
         disk = Path(f"/proc/{export.process.pid}/root{tmp_path}")
         textfile = disk / "a.prom"
-        eventually(textfile.exists)
+        wait_until(textfile.exists)
 
         # Each write that is under way gives back the room of the file that it replaces.
         while fill(disk / "filler"):
@@ -138,7 +139,7 @@ def test_a_full_disk_leaves_the_last_textfile_whole_and_the_trace_running(tmp_pa
         assert "last_update_timestamp_seconds" in samples(textfile.read_text())
 
         os.unlink(disk / "filler")
-        eventually(lambda: samples(textfile.read_text())["fault_duration_seconds_count"] == count)
+        wait_until(lambda: samples(textfile.read_text())["fault_duration_seconds_count"] == count)
 
 
 def test_node_exporter_serves_the_final_totals_of_two_commands(tmp_path):

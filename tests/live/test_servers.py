@@ -1,33 +1,14 @@
 """Debian's own builds of real servers: stripped, and without frame pointers."""
 
-import os
-import signal
 import subprocess
-from contextlib import contextmanager
 from glob import glob
 
 import pytest
 
 from tests.support.cli import Trace
+from tests.support.servers import server
 
 pytestmark = pytest.mark.host_only
-
-
-@contextmanager
-def server(*argv, ready):
-    """Started, as far as the line of its log that holds `ready`; gone with its children after."""
-    with subprocess.Popen(
-        list(map(str, argv)),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-    ) as process:
-        try:
-            assert any(ready in line.lower() for line in process.stdout), f"{argv} did not start"
-            yield process
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def output(*argv, **options):

@@ -1,13 +1,12 @@
 """Debian's Redis and BIND 9, on the loopback interface of a network namespace of their own."""
 
 import re
-import shutil
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 
 from tests.support.cli import PATIENCE_S, Trace, verdict, verdicts
+from tests.support.servers import ALONE, server
 
 pytestmark = pytest.mark.host_only
 
@@ -30,18 +29,6 @@ www A 127.0.0.1
 """
 
 
-@contextmanager
-def server(*argv, ready):
-    alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen([*alone, *map(str, argv)], **pipes) as process:
-        try:
-            assert any(re.search(ready, line) for line in process.stdout), f"{argv} did not start"
-            yield process.pid
-        finally:
-            process.kill()
-
-
 def beside(pid, *argv):
     argv = ["nsenter", "--net", "--target", str(pid), *map(str, argv)]
     return subprocess.run(argv, capture_output=True, text=True, check=True, timeout=PATIENCE_S)
@@ -55,8 +42,8 @@ def succeeded(report, *names):
 @pytest.fixture
 def redis(tmp_path):
     argv = ("redis-server", "--bind", "127.0.0.1", "--save", "", "--dir", tmp_path)
-    with server(*argv, ready="Ready to accept connections") as pid:
-        yield pid
+    with server(*ALONE, *argv, ready="Ready to accept connections") as process:
+        yield process.pid
 
 
 def test_an_idle_redis_is_waiting_and_not_costly(redis):
@@ -86,15 +73,15 @@ def test_bind_sends_one_reply_for_each_of_dnsperfs_queries(tmp_path):
     (tmp_path / "named.conf").write_text(NAMED_CONF.format(folder=tmp_path))
     (tmp_path / "zone").write_text(ZONE)
     (tmp_path / "queries").write_text("www.lab.test A\n" * REQUESTS)
-    named = shutil.which("named", path="/usr/sbin")
+    named = ("/usr/sbin/named", "-g", "-n", 2, "-c", tmp_path / "named.conf")
     # One query at a time, or it would send several replies in one call.
     load = ("-s", "127.0.0.1", "-p", 5353, "-d", tmp_path / "queries", "-q", 1, "-t", 60)
 
     with (
-        server(named, "-g", "-n", 2, "-c", tmp_path / "named.conf", ready=r" running$") as pid,
-        Trace("syscalls", "-p", pid, "--budget", "off") as trace,
+        server(*ALONE, *named, ready=r" running$") as bind,
+        Trace("syscalls", "-p", bind.pid, "--budget", "off") as trace,
     ):
-        output = beside(pid, "dnsperf", *load).stdout
+        output = beside(bind.pid, "dnsperf", *load).stdout
 
     answered = int(re.search(r"Queries completed: +(\d+)", output)[1])
     assert answered == REQUESTS

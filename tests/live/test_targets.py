@@ -28,7 +28,7 @@ def in_pid_namespace(script):
 
 @pytest.fixture
 def cgroup():
-    """A service that runs a container, below our own cgroup in the first hierarchy."""
+    """A service that runs a container, in a cgroup of its own."""
     unit = cgroups.hierarchies()[0] / f"mitrace-test-{uuid.uuid4().hex}.service"
     container = unit / f"docker-{uuid.uuid4().hex * 2}.scope"
     container.mkdir(parents=True)

@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from tests.support.captures import report_of, small_disk, wait_until
+from tests.support.captures import report_of, small_disk
 from tests.support.cli import Trace, mitrace, verdicts
+from tests.support.waiting import wait_until
 from tests.support.workload import Workload
 
 pytestmark = pytest.mark.host_only

@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import json
 import subprocess
-import time
 import zlib
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,6 @@ from mitrace.store.writer import save_capture
 from mitrace.units import MS
 
 from tests.support import made_up
-from tests.support.cli import PATIENCE_S
 
 
 def rising(seconds=4):
@@ -79,11 +77,3 @@ def small_disk(folder, size):
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"mounted\n"
         yield Path(f"/proc/{holder.pid}/root{folder}/disk")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return result

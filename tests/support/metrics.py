@@ -9,6 +9,7 @@ from contextlib import suppress
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cli import PATIENCE_S, Trace
+from tests.support.waiting import wait_until
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -33,7 +34,7 @@ class Export(Trace):
         """A scrape that holds all that has happened until now."""
         now = time.time()
         for _ in range(2):  # the first update may have been read from the kernel already
-            now = eventually(lambda then=now: _updated_after(self.scrape(), then))
+            now = wait_until(lambda then=now: _updated_after(self.scrape(), then))
         return self.scrape()
 
     def stall(self):
@@ -70,15 +71,6 @@ def fill(path):
         while file.write(bytes(4096)):
             grew = True
     return grew
-
-
-def eventually(condition):
-    """Polls until it gives something true, and returns that."""
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.1)
-    return result
 
 
 def _label_values(sample):

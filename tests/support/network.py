@@ -10,11 +10,11 @@ Neither namespace has a route to anywhere else, and both vanish with the `with` 
 
 import json
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.support.cli import PATIENCE_S, Trace
+from tests.support.waiting import wait_until
 from tests.support.workload import Workload
 
 MB = 1 << 20
@@ -26,13 +26,6 @@ NEAR_V6, FAR_V6 = "2001:db8::1", "2001:db8::2"
 MACS = "02:00:00:00:00:01", "02:00:00:00:00:02"
 DATA = "meta length > 200"  # in nftables' words: not a bare SYN, ACK or FIN
 SYN_RECV = "03"  # in /proc/net/tcp
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
 
 
 class Side:

@@ -7,10 +7,12 @@ from tests.support.cli import PATIENCE_S
 
 
 def wait_until(condition):
+    """Polls until it gives something true, and returns that."""
     deadline = time.monotonic() + PATIENCE_S
-    while not condition():
+    while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(0.03)
+    return result
 
 
 def wait_until_asleep(pid):

@@ -9,7 +9,8 @@ import pytest
 from mitrace.model.capture import PROBES
 
 from tests.support.cli import MITRACE
-from tests.support.metrics import eventually, fetch, samples
+from tests.support.metrics import fetch, samples
+from tests.support.waiting import wait_until
 from tests.support.workload import ROOT
 
 pytestmark = [pytest.mark.lab_full, pytest.mark.guest(kernels=["5.10", "6.1", "6.12", "sid"])]
@@ -59,12 +60,12 @@ def service(unit, folder):
     }
     systemd = subprocess.Popen(["sh", "-c", script], env=environment)
     try:
-        eventually(lambda: re.search("Tracing |stopped", log.read_text()) or systemd.poll())
+        wait_until(lambda: re.search("Tracing |stopped", log.read_text()) or systemd.poll())
         yield log.read_text()
     finally:
         systemd.kill()
         systemd.wait()
-        eventually(lambda: "populated 0" in (CGROUP / "cgroup.events").read_text())
+        wait_until(lambda: "populated 0" in (CGROUP / "cgroup.events").read_text())
         subprocess.run(["find", CGROUP, "-depth", "-type", "d", "-delete"], check=True)
 
 
@@ -80,7 +81,7 @@ def test_the_unit_runs_every_probe(paranoid, tmp_path):
     paranoid(2)
     with service(UNIT, tmp_path) as log:
         assert probes_up() == list(PROBES), log
-        eventually(lambda: scrape()["target_processes"])
+        wait_until(lambda: scrape()["target_processes"])
 
 
 @pytest.mark.parametrize("capability", ["CAP_BPF", "CAP_PERFMON"])

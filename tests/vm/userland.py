@@ -15,7 +15,7 @@ from tests.vm.kernels import UNAME_MACHINE
 
 ARM64_PYTHON = "3.11"
 ARM64_PACKAGES = """
-    base-files bash binutils bpftool bpftrace coreutils dash diffutils e2fsprogs findutils grep
+    base-files bash binutils bpftrace coreutils dash diffutils e2fsprogs findutils grep
     hostname iproute2 kmod libc-bin mount nftables procps python3 sed util-linux
 """.split()  # noqa: SIM905
 TEST_REQUIREMENTS = ["hypothesis", "jsonschema", "pytest", "pytest-timeout"]

@@ -38,6 +38,7 @@ static NOINLINE void write_beside_child(char *memory)
 {
     pid_t child = fork();
 
+    CHECK(child >= 0);
     if (child == 0)
         pause();
     touch(memory, size);

@@ -115,9 +115,9 @@ class Governor:
             readings.append(now)
             while len(readings) > 2 and now.at_ns - readings[0].at_ns > RATE_SPAN_NS:
                 readings.popleft()
-        return credit_ns, self._load(readings[0], readings[-1]) if readings[-1] != readings[
-            0
-        ] else load
+        if len(readings) > 1:
+            load = self._load(readings[0], readings[-1])
+        return credit_ns, load
 
     def _rest(self, credit_ns: float, load: Load) -> float:
         """Pauses the probe until it has earned a window. The length varies, so that a target

@@ -55,7 +55,7 @@ class CoreBackend(Backend):
         if not obstacles.has_capability("CAP_SYS_PTRACE"):
             header.notes.append("Without CAP_SYS_PTRACE, other users' frames have no names.")
 
-        for name in filter(PROBES.__contains__, self._options.probes):
+        for name in self._options.probes:
             try:
                 self._start(name, kernel, header)
             except CannotTraceError as error:

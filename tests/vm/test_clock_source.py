@@ -1,0 +1,36 @@
+"""A clock source that the vDSO cannot read turns every look at the time into a syscall."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import incidents
+from tests.support.cli import verdict, verdicts
+from tests.support.observe import findings
+from tests.support.workload import traced
+
+pytestmark = pytest.mark.guest(kernels=["5.10", "6.1", "6.12", "sid"])
+
+CURRENT = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+
+
+def read_the_clock(source):
+    with incidents.settings({CURRENT: source}):
+        trace, truth = traced("triage", "clock_reads", 1500, options=("--budget", "off"))
+    assert trace.report["host"]["clocksource"] == source
+    return trace.report, truth
+
+
+def test_acpi_pm_is_named():
+    report, truth = read_the_clock("acpi_pm")
+    assert report["total"]["syscalls"]["by_name"]["clock_gettime"]["count"] >= truth["count"]
+    assert findings(report) == ["syscalls.clocksource"]
+    found = verdict(report, "syscalls.clocksource")
+    assert "acpi_pm" in found["summary"]
+    assert "take_timestamps" in " ".join(found["evidence"])
+
+
+def test_the_same_program_on_tsc_is_ok():
+    report, _ = read_the_clock("tsc")
+    assert "syscalls.clocksource" not in verdicts(report)
+    assert report["system"]["syscalls"]["vdso_clock"] is True

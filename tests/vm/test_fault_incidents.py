@@ -1,0 +1,59 @@
+"""Each way for faults to be slow gets its own cause and verdict, and no other's.
+
+`triage` runs the faults probe, and must also rank the right verdict above the other probes'.
+"""
+
+import pytest
+
+from tests.support import incidents
+from tests.support.cli import Trace, verdict, verdicts
+from tests.support.network import lossy_sender
+from tests.support.observe import findings, observe
+
+pytestmark = incidents.machine
+
+# The recipe, the kernel's counter that proves it worked, and what mitrace must say.
+STAGED = {
+    "cgroup_limit": ("pswpout", "cgroup_reclaim", "faults.reclaim", "grow"),
+    "direct_reclaim": ("pgsteal_direct", "reclaim", "faults.reclaim", "grow"),
+    "slow_disk": ("pgmajfault", "io", "faults.io", "look_up_rows"),
+    "slow_swap": ("pswpin", "io", "faults.io", "look_up_rows"),
+    "address_space_lock": ("pgfault", "lock", "faults.lock", "serve_requests"),
+    "numa_balancing": ("numa_hint_faults", "numa", "faults.numa", "roam"),
+}
+MEMORY_VERDICTS = {id_ for _, _, id_, _ in STAGED.values()} | {"thp.compaction", "faults.slow"}
+
+
+@pytest.mark.parametrize("recipe", STAGED)
+def test_an_incident_gets_its_own_cause_and_verdict(recipe):
+    counter, cause, id_, function = STAGED[recipe]
+    with getattr(incidents, recipe)() as victim:
+        seen = observe(victim, "triage")
+
+    assert seen.rise[counter] > 100
+    causes_ns = seen.triage["total"]["faults"]["causes_ns"]
+    assert max(causes_ns.keys() - {"preempted", "anon"}, key=causes_ns.get) == cause
+    assert [it for it in findings(seen.triage) if it in MEMORY_VERDICTS] == [id_]
+    assert findings(seen.triage)[0] == id_
+    assert function in " ".join(verdict(seen.triage, id_)["evidence"])
+
+
+def test_a_starved_process_waits_for_a_cpu_and_memory_is_not_blamed():
+    with incidents.cpu_starvation() as victim:
+        report = observe(victim, "triage").triage
+    assert verdicts(report, "info") == ["cpu.waiting"]
+    assert "faults.ok" in verdicts(report)
+
+
+def test_two_incidents_at_once_are_both_named():
+    with (
+        incidents.slow_disk() as reader,
+        lossy_sender() as (sender, _),
+        Trace("triage", "-p", reader.pid, sender.pid) as trace,
+    ):
+        sender.start()
+        reader.go()
+        sender.result()
+    assert verdict(trace.report, "faults.io")["pids"] == [reader.pid]
+    assert verdict(trace.report, "tcp.loss")["pids"] == [sender.pid]
+    assert set(findings(trace.report)[:2]) == {"faults.io", "tcp.loss"}

@@ -1,0 +1,74 @@
+"""Splunk's incident: one machine, booted with and without page-table isolation."""
+
+import json
+from statistics import median
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.cli import mitrace, verdict
+from tests.support.observe import compared
+from tests.support.workload import workload_path
+from tests.vm.guest import Guest
+
+X86 = ["5.10", "6.1", "6.12", "sid"]
+RUNS = 3
+
+
+@pytest.fixture(scope="module")
+def boots(lab_kernel, tmp_path_factory):
+    """Nehalem has Meltdown, so KPTI is on unless a boot flag says otherwise."""
+    reads = f"{workload_path('reads')} 20000 1 </dev/null"
+    script = f"""set -e
+        for run in $(seq {RUNS}); do
+            {reads} | grep read_ns
+            mitrace syscalls --budget off --json -o $MITRACE_VM_OUT/$run.mitrace -- {reads}\
+                | tr -d '\\n'; echo
+        done"""
+
+    def boot(flags):
+        folder = tmp_path_factory.mktemp("kpti")
+        result = Guest(lab_kernel, out=folder, cpu="Nehalem", append=flags).run(script)
+        assert result.returncode == 0, result.stderr
+        lines = [json.loads(line) for line in result.stdout.splitlines()]
+        syscalls = [report["total"]["syscalls"] for report in lines[1::2]]
+        return SimpleNamespace(
+            folder=folder,
+            report=lines[-1],
+            read_ns=median(untraced["read_ns"] for untraced in lines[::2]),
+            estimate_ns=median(it["entry_exit_ns"] / it["count"] for it in syscalls),
+        )
+
+    return boot("nopti"), boot("")
+
+
+@pytest.mark.boots_guests
+@pytest.mark.guest(kernels=X86)
+class TestBothWays:
+    def test_host_pti_is_right(self, boots):
+        assert [boot.report["host"]["pti"] for boot in boots] == [False, True]
+
+    def test_the_estimate_predicts_the_slowdown_of_small_reads(self, boots):
+        off, on = boots
+        predicted_ns, measured_ns = on.estimate_ns - off.estimate_ns, on.read_ns - off.read_ns
+        print(f"{off.estimate_ns=:.0f} {on.estimate_ns=:.0f} {predicted_ns=:.0f} {measured_ns=}")
+        assert on.estimate_ns > 3 * off.estimate_ns
+        assert measured_ns / 2 < predicted_ns < measured_ns * 2
+
+    def test_the_verdict_names_kpti(self, boots):
+        assert "KPTI is on" in " ".join(verdict(boots[1].report, "syscalls.overhead")["evidence"])
+
+    def test_compare_finds_the_dearer_entry_and_names_the_setting(self, boots):
+        found = compared(*(boot.folder for boot in boots))
+        assert found["result"] == "regressed"
+        assert found["metrics"]["syscalls.entry_exit_ns"]["result"] == "regressed"
+        change = found["host_changes"]["pti"]
+        assert (change["before"], change["after"]) == (False, True)
+
+
+@pytest.mark.lab_full
+@pytest.mark.guest(append="pti=on", kernels=X86)
+def test_kpti_is_seen_where_the_kernel_says_not_affected():
+    host = json.loads(mitrace("doctor", "--json").stdout)["host"]
+    assert host["mitigations"]["meltdown"] == "Not affected"
+    assert host["pti"] is True

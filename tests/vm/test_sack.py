@@ -1,0 +1,59 @@
+"""Wikimedia's incident: the same losses take longer to repair without SACK. It needs netem."""
+
+import pytest
+
+from tests.support.cli import verdict, verdicts
+from tests.support.network import FAR, burst_loss, trace_sender
+from tests.support.observe import compared, findings
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("sack")
+
+
+def lose_bursts(*options, command="tcp", **sack):
+    with burst_loss(**sack) as (sender, net):
+        trace, truth = trace_sender(sender, net, *options, command=command)
+    retransmits = trace.report["total"]["tcp"]["retransmits"]
+    assert retransmits == pytest.approx(truth["TcpRetransSegs"], rel=0.02)
+    return trace.report
+
+
+@pytest.fixture(scope="module")
+def with_sack(folder):
+    return lose_bursts("-o", folder / "on.mitrace")
+
+
+@pytest.fixture(scope="module")
+def without_sack(folder):
+    return lose_bursts("-o", folder / "off.mitrace", near_sack=False)
+
+
+def test_like_counts_take_twice_as_long_without_sack(with_sack, without_sack):
+    on, off = (report["total"]["tcp"] for report in (with_sack, without_sack))
+    assert off["retransmits"] == pytest.approx(on["retransmits"], rel=0.25)
+    assert off["recovery_ns"] >= 2 * on["recovery_ns"] > 0
+
+
+def test_only_without_sack_is_it_blamed_and_then_on_this_host(with_sack, without_sack):
+    assert "tcp.no-sack" not in verdicts(with_sack)
+    assert findings(without_sack)[0] == "tcp.no-sack"
+    found = verdict(without_sack, "tcp.no-sack")
+    assert "this host has it off" in found["summary"]
+    assert "Only new connections change" in found["action"]
+
+
+def test_sack_off_at_the_peer_alone_is_blamed_on_the_peer():
+    report = lose_bursts(command="triage", far_sack=False)
+    assert findings(report)[0] == "tcp.no-sack"
+    assert f"the peer {FAR} did not agree" in verdict(report, "tcp.no-sack")["summary"]
+    assert report["host"]["tcp_sack"] is True
+
+
+@pytest.mark.usefixtures("with_sack", "without_sack")
+def test_compare_finds_the_regression_and_names_the_setting(folder):
+    found = compared(folder / "on.mitrace", folder / "off.mitrace")
+    assert found["result"] == "regressed"
+    change = found["host_changes"]["tcp_sack"]
+    assert (change["before"], change["after"]) == (True, False)
