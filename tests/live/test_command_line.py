@@ -104,9 +104,11 @@ def test_three_capabilities_are_enough_to_name_another_users_frames():
     paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2
     granted = with_capabilities("bpf", "perfmon", "sys_ptrace", *["sys_admin"] * paranoid)
     storm = "echo ready; read go; x=$(head -c 30000000 /dev/zero | tr '\\0' x); echo {}; read end"
-    with Workload(Path("/bin/bash"), "-c", storm, prefix=nobody, cwd="/") as workload:
-        with Trace("faults", "-p", workload.pid, format="folded", prefix=granted) as trace:
-            workload.go()
+    with (
+        Workload(Path("/bin/bash"), "-c", storm, prefix=nobody, cwd="/") as workload,
+        Trace("faults", "-p", workload.pid, format="folded", prefix=granted) as trace,
+    ):
+        workload.go()
 
     assert any("execute_command" in stack for stack in folded(trace.stdout))
 

@@ -63,10 +63,12 @@ def test_hundreds_of_threads_asleep_in_faults_are_all_timed():
 
 
 def test_a_fault_still_open_at_the_end_is_reported():
-    with Workload("userfault", 3, 1, -1) as workload:
-        with Trace("faults", "-p", workload.pid, "-d", 3) as trace:
-            workload.go()
-            trace.stop(how=None)
+    with (
+        Workload("userfault", 3, 1, -1) as workload,
+        Trace("faults", "-p", workload.pid, "-d", 3) as trace,
+    ):
+        workload.go()
+        trace.stop(how=None)
 
     faults = trace.report["total"]["faults"]
     assert faults["unfinished"] == 3

@@ -37,9 +37,11 @@ def test_short_lived_workers_are_counted_and_those_not_listed_are_summed():
 
 
 def test_a_target_that_forks_throughout_the_attach_is_counted_once():
-    with Workload("family", "forking", 10, 8192) as workload:
-        with Trace("faults", "-p", workload.pid) as trace:
-            truth = workload.go()
+    with (
+        Workload("family", "forking", 10, 8192) as workload,
+        Trace("faults", "-p", workload.pid) as trace,
+    ):
+        truth = workload.go()
 
     # It also faults between our attach and its own start, which only the kernel's count covers.
     faults = trace.report["total"]["faults"]

@@ -18,9 +18,11 @@ def count(trace):
 
 
 def test_5000_threads_with_1024_descriptors():
-    with Workload("family", "old-threads", 5000, 256) as workload:
-        with Trace("faults", "-p", workload.pid, prefix=["prlimit", "--nofile=1024"]) as trace:
-            truth = workload.go()
+    with (
+        Workload("family", "old-threads", 5000, 256) as workload,
+        Trace("faults", "-p", workload.pid, prefix=["prlimit", "--nofile=1024"]) as trace,
+    ):
+        truth = workload.go()
 
     assert count(trace) == pytest.approx(truth["faults"], rel=0.005)
     assert trace.report["quality"]["lost"] == {}
