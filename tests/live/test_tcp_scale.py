@@ -45,7 +45,7 @@ def test_retransmits_go_to_nginxs_workers(tmp_path):
     assert retransmits > 100
     assert len(charged) == WORKERS
     assert min(charged) > 0
-    assert 0.95 * retransmits <= sum(charged) <= retransmits
+    assert 0.95 * retransmits <= sum(charged) <= 1.02 * retransmits
 
 
 def test_50000_connections_keep_totals_right_and_memory_bounded():

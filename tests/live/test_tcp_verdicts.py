@@ -45,7 +45,7 @@ def test_sack_off_without_loss_raises_no_warning():
 
 def test_a_full_qdisc_is_called_a_local_drop():
     with Network() as net, net.far.sink(), net.near.client(FAR, MB) as sender:
-        net.near.qdisc("tbf rate 4mbit burst 3k limit 6k")
+        net.near.qdisc("tbf rate 4mbit burst 3k limit 2k")
         report = trace_sender(sender, net)[0].report
         drops = net.near.qdisc_drops()
     assert "local drop: the tbf qdisc" in verdict(report, "tcp.loss")["summary"]

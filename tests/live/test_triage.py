@@ -8,23 +8,10 @@ import pytest
 
 from tests.support.cli import verdicts
 from tests.support.observe import findings
+from tests.support.refusal import refusing
 from tests.support.workload import traced
 
 pytestmark = pytest.mark.host_only
-
-# No kernel at hand refuses just one probe, so the loader is made to.
-WITH_TCP_REFUSED = """
-import errno, sys
-from mitrace import _native
-from mitrace.cli.main import main
-load = _native.Object
-def refuse(name, **options):
-    if name == "tcp":
-        raise OSError(errno.EINVAL, "Invalid argument")
-    return load(name, **options)
-_native.Object = refuse
-sys.exit(main(sys.argv[1:]))
-"""
 
 
 def test_a_healthy_process_gets_the_all_clear_and_its_time_adds_up():
@@ -50,7 +37,7 @@ def test_the_right_verdict_comes_first(workload, id_):
 
 
 def test_if_one_probe_cannot_load_the_others_run_and_the_report_says_so():
-    argv = [sys.executable, "-c", WITH_TCP_REFUSED, "triage", "--json", "--", "true"]
+    argv = [sys.executable, "-c", refusing("tcp"), "triage", "--json", "--", "true"]
     report = json.loads(subprocess.check_output(argv))
     assert "tcp" not in report["total"]
     assert report["total"]["syscalls"]["count"] > 0

@@ -127,7 +127,7 @@ def direct_reclaim():
             os.sched_setaffinity(kswapd, {0})
             os.sched_setscheduler(kswapd, os.SCHED_IDLE, os.sched_param(0))
         held_mb = max(0, free_mb() - 80)
-        with Workload("slow_faults", "grow", 96, held_mb, prefix=["taskset", "-c", 0]) as victim:
+        with Workload("slow_faults", "grow", 128, held_mb, prefix=["taskset", "-c", 0]) as victim:
             yield victim
 
 

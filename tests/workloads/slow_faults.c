@@ -13,13 +13,19 @@
 #define LOCKED_BYTES (32 * MB)
 #define LOCK_NS 1500000000LL
 #define ROAM_ROUNDS 3
+#define NOISY_WORDS 64
 
 static volatile char sink;
 static volatile bool done;
 
 static NOINLINE void grow(size_t size)
 {
-    touch(small_pages(size), size);
+    uint64_t *memory = (uint64_t *)small_pages(size), noise = 1;
+
+    /* Some of each page is noise, so that freeing it by compression is real work. */
+    for (size_t page = 0; page < size / PAGE; page++)
+        for (size_t word = 0; word < NOISY_WORDS; word++)
+            memory[page * PAGE / sizeof(noise) + word] = noise = noise * 6364136223846793005 + 1;
 }
 
 static NOINLINE void look_up_rows(volatile char *memory, size_t pages)

@@ -47,11 +47,7 @@ def analyse(capture: Capture) -> Report:
         ],
         others=process_figures(replace(target, keys=others)),
         total=process_figures(target),
-        system={
-            probe: figures.SYSTEM[probe](target)
-            for probe in header.probes
-            if probe in figures.SYSTEM
-        },
+        system=_system_figures(target),
         verdicts=verdicts.judge(target, replay.verdicts()),
         quality=quality(target, capture.ending),
         timeline=timeline.moments,
@@ -82,6 +78,14 @@ def process_figures(subject: Subject) -> Json:
     for path in subject.header.unavailable:
         _blank(process, path.split("."))
     return process
+
+
+def _system_figures(target: Subject) -> dict[str, Json]:
+    probes = target.header.probes
+    system = {probe: figures.SYSTEM[probe](target) for probe in probes if probe in figures.SYSTEM}
+    for path in target.header.unavailable:
+        _blank({"system": system}, path.split("."))
+    return system
 
 
 def _blank(node: object, path: list[str]) -> None:

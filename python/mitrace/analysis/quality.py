@@ -7,7 +7,7 @@ from collections import Counter
 from mitrace.analysis.figures.common import whole_share
 from mitrace.analysis.subject import Subject
 from mitrace.analysis.verdicts import visibility
-from mitrace.model.capture import Ending
+from mitrace.model.capture import COMPANION_OK, PROBES, Ending
 from mitrace.model.tally import Json, Stack
 from mitrace.units import number, percent, ratio
 
@@ -18,6 +18,8 @@ LOSSES = {
     "stacks": "{n} stack samples did not fit the buffer. Totals are not affected.",
     "threads": "{n} threads or processes did not fit the kernel's tables, and were not traced.",
     "connections": "{n} connections did not fit the kernel's tables.",
+    "bpftrace": "bpftrace dropped events or filled a map {n} times, so totals are low.",
+    **{f"{probe}_probe": f"The {probe} probe stopped early." for probe in PROBES},
     "merged_stacks": "{n} of the lightest stacks are summed under [other stacks].",
 }
 
@@ -54,6 +56,9 @@ def _notes(target: Subject, ending: Ending) -> list[str]:
         "the time: totals are scaled estimates, and rare stalls may be missed."
         for probe in header.probes
         if target.traced_share(probe) < 1
+    ]
+    notes += [
+        f"{it['name']} {it['status']}." for it in ending.companions if it["status"] != COMPANION_OK
     ]
     seen = visibility.seen_share(target)
     if (

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from mitrace.cli import values
 from mitrace.errors import UsageError
 from mitrace.host import target as targets
+from mitrace.host.companions import COMPANIONS
 from mitrace.model.report import LEVELS, Verdict
 from mitrace.render import FORMATS
-from mitrace.trace.backend import Options
+from mitrace.trace.backend import BACKENDS, Options
 from mitrace.units import SECOND
 
 if TYPE_CHECKING:
@@ -96,6 +97,25 @@ def add_tracing(parser: ArgumentParser, default_duration: str) -> None:
         help="the most that tracing may cost the target, such as 2%%, or off "
         "(default: off for faults, thp and tcp, else 2%%)",
     )
+    group.add_argument(
+        "--backend",
+        type=str.lower,
+        choices=BACKENDS,
+        default="core",
+        help="core is mitrace's own programs; bpftrace runs the bundled scripts, which see less "
+        "and cost more (default: core)",
+    )
+
+
+def add_companions(parser: ArgumentParser) -> None:
+    parser.add_argument_group("other tools").add_argument(
+        "--with",
+        dest="companions",
+        type=values.companion_names,
+        action="extend",
+        metavar="TOOL[,TOOL]",
+        help=f"keep the output of these tools of libbpf-tools or bcc: {', '.join(COMPANIONS)}",
+    )
 
 
 def options(
@@ -103,11 +123,17 @@ def options(
 ) -> Options:
     duration_ns = default_duration_ns if arguments.duration is None else arguments.duration
     default_budget = None if arguments.subcommand in UNBUDGETED_COMMANDS else DEFAULT_BUDGET
+    if arguments.backend == "bpftrace":
+        default_budget = None
+        if getattr(arguments, "budget", None):
+            raise UsageError("bpftrace measures every event, so --budget needs --backend core.")
     return Options(
         probes=list(probes),
         duration_ns=duration_ns or None,
         interval_ns=arguments.interval,
         budget=getattr(arguments, "budget", default_budget),
+        backend=arguments.backend,
+        companions=list(dict.fromkeys(getattr(arguments, "companions", None) or [])),
     )
 
 

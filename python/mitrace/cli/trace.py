@@ -29,6 +29,7 @@ COMMAND_FAILED = 5
 def configure(parser: ArgumentParser) -> None:
     flags.add_target(parser)
     flags.add_tracing(parser, "10 s, or until the command ends")
+    flags.add_companions(parser)
     flags.add_output(parser)
     flags.add_saving(parser)
     repeat.add_flags(parser)

@@ -7,6 +7,7 @@ import re
 from argparse import ArgumentTypeError
 
 from mitrace.cli.streams import STDOUT
+from mitrace.host import companions
 from mitrace.render import BINARY_FORMATS
 from mitrace.units import MS, SECOND
 
@@ -61,6 +62,14 @@ def budget(text: str) -> float | None:
     if not percentage or not 0 < float(percentage[1]) <= 100:
         raise ArgumentTypeError(f"{text!r} is neither 'off' nor a percentage, such as 2%")
     return float(percentage[1]) / 100
+
+
+def companion_names(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    for name in names or [text]:
+        if not companions.tool_of(name):
+            raise ArgumentTypeError(f"{name!r} is not one of {', '.join(companions.COMPANIONS)}")
+    return names
 
 
 def output_path(text: str) -> str:

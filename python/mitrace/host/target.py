@@ -103,6 +103,11 @@ def whole_host() -> Target:
     return Target("all", "all processes")
 
 
+def nothing() -> Target:
+    """A command that is never started, for finding out whether probes attach."""
+    return Target("command", "nothing", command=["true"])
+
+
 def _still_runs(process: ProcessStat) -> bool:
     now = processes.stat(process.pid)
     return now is not None and now.birth == process.birth and not now.exited

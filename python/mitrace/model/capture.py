@@ -16,6 +16,8 @@ PROBES = ("faults", "thp", "syscalls", "tcp")
 # and `switches`.
 USAGE = "usage"
 
+COMPANION_OK = "ok"
+
 
 class ProcessKey(NamedTuple):
     pid: int
@@ -86,7 +88,8 @@ class Ending:
     reason: str | None = None
     # For a command: `exit_code`, `wall_ns`, `user_ns` and `system_ns`, None while it still runs.
     command: Json | None = None
-    # The output of other tools that ran beside the trace.
+    # Other tools that ran beside the trace: `name`, `command`, `output` and `status`, which is
+    # COMPANION_OK or the rest of a sentence that starts with the name.
     companions: list[Json] = field(default_factory=list)
 
     @property

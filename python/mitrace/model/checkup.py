@@ -21,4 +21,6 @@ class Checkup:
     thp: Json
     obstacles: list[Json] = field(default_factory=list)  # to all tracing: `id`, `cause` and `cure`
     probes: dict[str, ProbeHealth] = field(default_factory=dict)
+    # bpftrace and the companions: what to type to run each, or None if it is not installed.
+    tools: dict[str, str | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -75,4 +75,5 @@ class Report:
             "timeline": self.moments,
             "verdicts": [asdict(verdict) for verdict in self.verdicts],
             "quality": self.quality,
+            "companions": self.ending.companions,
         }

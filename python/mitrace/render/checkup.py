@@ -25,6 +25,7 @@ def as_text(checkup: Checkup) -> str:
     panels = [
         Panel("Probes", list(_probe_rows(checkup))),
         Panel("Host", list(_host_rows(checkup.host)) + thp.context_rows(checkup.thp)),
+        Panel("Tools", list(_tool_rows(checkup.tools))),
         Panel("Notes", [["Note", note] for note in checkup.notes]),
     ]
     page = Page()
@@ -41,6 +42,13 @@ def _probe_rows(checkup: Checkup) -> Iterator[list[str]]:
     for name, probe in checkup.probes.items():
         gaps = dict.fromkeys(probe.unavailable.values())
         yield [name, " ".join(["Works.", *gaps]) if probe.usable else f"Cannot run. {probe.reason}"]
+
+
+def _tool_rows(tools: dict[str, str | None]) -> Iterator[list[str]]:
+    yield ["Tools", ", ".join(filter(None, tools.values())) or "none"]
+    if missing := [name for name, command in tools.items() if not command]:
+        packages = "bpftrace, libbpf-tools and bpfcc-tools (or bcc-tools)"
+        yield ["Missing", f"{', '.join(missing)}. All are optional; the packages are {packages}."]
 
 
 def _host_rows(host: Json) -> Iterator[list[str]]:

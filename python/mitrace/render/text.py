@@ -7,6 +7,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from mitrace.model.report import Report, Verdict
+from mitrace.render.names import printable, printable_lines
 from mitrace.render.panels import panels
 from mitrace.render.panels.common import footer, headline, notes
 from mitrace.render.terminal import Page, labelled, panel_block, plain, verdict_block
@@ -29,7 +30,16 @@ def render(report: Report) -> str:
         if len(block) < room or not middle:
             middle.append(block)
             room -= len(block) + 1
-    return page.join(top + middle + bottom)
+    return page.join(top + middle + bottom + _companions(report))
+
+
+def _companions(report: Report) -> list[list[str]]:
+    """These were asked for, so they follow in full, beyond the screen."""
+    return [
+        [f"$ {printable(it['command'])}", *printable_lines(it["output"])]
+        for it in report.ending.companions
+        if it["output"]
+    ]
 
 
 def _verdicts(page: Page, report: Report) -> list[list[str]]:

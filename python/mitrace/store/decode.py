@@ -61,6 +61,9 @@ def ending(saved: Any) -> Ending:
             if _plain(command, "command").get(name, "missing") is not None:
                 _natural(command.get(name), name)
     companions = _typed(saved.get("companions", []), list, "companions")
+    for companion in companions:
+        for name in ("name", "command", "status", "output"):
+            _typed(_typed(companion, dict, "a companion").get(name), str, f"a companion's {name}")
     return Ending(
         reason=None if reason is None else _typed(reason, str, "reason"),
         command=command,

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mitrace.model.capture import Header, Interval
 from mitrace.trace.command import Command
 from mitrace.units import SECOND
+
+BACKENDS = ("core", "bpftrace")
 
 
 @dataclass
@@ -17,6 +19,7 @@ class Options:
     interval_ns: int = SECOND
     budget: float | None = None  # a share of the target's CPU time; None measures every event
     backend: str = "core"
+    companions: list[str] = field(default_factory=list)
 
 
 class Backend(ABC):

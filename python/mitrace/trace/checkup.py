@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shutil
+
 from mitrace import __version__
 from mitrace.errors import CannotTraceError
-from mitrace.host import obstacles, thp
+from mitrace.host import companions, obstacles, thp
 from mitrace.host.facts import host_facts
-from mitrace.host.target import Target
+from mitrace.host.target import nothing
 from mitrace.model.capture import Header
 from mitrace.model.checkup import Checkup, ProbeHealth
 from mitrace.trace.backend import Options
@@ -18,6 +20,7 @@ def check_up() -> Checkup:
     # A trace names only the first that it meets. Here, curing one must not uncover the next.
     found = (obstacles.missing_btf(), obstacles.lockdown(), obstacles.missing_privilege())
     checkup = Checkup(host_facts(), thp.context(), [it._asdict() for it in found if it])
+    checkup.tools = {"bpftrace": shutil.which("bpftrace") and "bpftrace", **companions.installed()}
     header = Header(__version__, 0, [], {}, {}, checkup.host)
     refusals = _rehearse(header)
     for name in PROBES:
@@ -36,8 +39,7 @@ def check_up() -> Checkup:
 
 
 def _rehearse(header: Header) -> dict[str, CannotTraceError]:
-    """The target is a command that is never started."""
-    backend = CoreBackend(Target("command", "nothing", command=["true"]), Options(list(PROBES)))
+    backend = CoreBackend(nothing(), Options(list(PROBES)))
     try:
         backend.attach(header)
     except CannotTraceError as error:

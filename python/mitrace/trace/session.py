@@ -9,12 +9,15 @@ from contextlib import ExitStack
 from dataclasses import asdict
 
 from mitrace import __version__
+from mitrace.errors import CannotTraceError
+from mitrace.host import companions
 from mitrace.host.facts import host_facts
-from mitrace.host.target import Target
+from mitrace.host.target import Target, nothing
 from mitrace.model.capture import Capture, Ending, Header, Interval
 from mitrace.model.tally import Json
 from mitrace.trace.backend import Backend, Options
 from mitrace.trace.command import Command
+from mitrace.trace.companion import Companion, finish_all
 from mitrace.trace.core import CoreBackend
 from mitrace.units import MS, SECOND
 
@@ -30,7 +33,8 @@ class Session:
     def __init__(self, target: Target, options: Options) -> None:
         self.target = target
         self.options = options
-        self._backend: Backend = CoreBackend(target, options)
+        self._backend: Backend = _backend(target, options)
+        self._companions: list[Companion] = []
         self._command: Command | None = None
         self._stopped = False
 
@@ -42,7 +46,7 @@ class Session:
                     undo.callback(signal.signal, number, signal.signal(number, self.stop))
             header = self._header()
             undo.callback(self._backend.close)
-            self._backend.attach(header)
+            self._attach(header)
             self._undo = undo.pop_all()
         self._start_ns = time.monotonic_ns()
         header.started_ns = time.time_ns()
@@ -50,7 +54,9 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._undo.close()
+        with self._undo:
+            for companion in self._companions:
+                companion.finish()
 
     def stop(self, *_: object) -> None:
         """Ends the trace after the interval under way, which is cut short."""
@@ -61,6 +67,15 @@ class Session:
         running = self.target.roots or (self.target.running() if self.target.broad else [])
         return host_facts(running[0].pid if running and self.target.kind != "all" else None)
 
+    def _attach(self, header: Header) -> None:
+        try:
+            self._backend.attach(header)
+        except CannotTraceError as error:
+            if self.options.backend == "core" and _bpftrace_works(self.options.probes, header):
+                hint = "bpftrace works here, so try `--backend bpftrace`."
+                raise CannotTraceError(f"{error} {hint}") from error
+            raise
+
     def _header(self) -> Header:
         return Header(
             version=__version__,
@@ -69,12 +84,15 @@ class Session:
             target={"kind": self.target.kind, "name": self.target.name},
             options=asdict(self.options),
             host=self.host_facts(),
+            context={"companions": companions.installed()},
             notes=list(self.target.notes),
         )
 
     def _intervals(self) -> Iterator[Interval]:
         if self.target.command:
             self._command = self._backend.launch(self.target.command)
+        for name in self.options.companions:
+            self._companions.append(Companion(name, self._only_pid()))
         step_ns, limit_ns = self.options.interval_ns, self.options.duration_ns
         elapsed_ns, reason = 0, None
         while reason is None:
@@ -88,6 +106,12 @@ class Session:
             yield interval
         self.capture.ending.reason = reason
         self.capture.ending.command = self._command.result if self._command else None
+        self.capture.ending.companions = finish_all(self._companions)
+
+    def _only_pid(self) -> int | None:
+        if self._command:
+            return self._command.pid
+        return self.target.roots[0].pid if len(self.target.roots) == 1 else None
 
     def _wait_until(self, end_ns: int) -> str | None:
         """Returns the reason to end the trace, if one came up."""
@@ -106,3 +130,22 @@ class Session:
 
     def _elapsed_ns(self) -> int:
         return time.monotonic_ns() - self._start_ns
+
+
+def _backend(target: Target, options: Options) -> Backend:
+    if options.backend == "core":
+        return CoreBackend(target, options)
+    from mitrace.trace.bpftrace.backend import BpftraceBackend
+
+    return BpftraceBackend(target, options)
+
+
+def _bpftrace_works(probes: list[str], header: Header) -> bool:
+    backend = _backend(nothing(), Options(probes, backend="bpftrace"))
+    try:
+        backend.attach(header)
+    except CannotTraceError:
+        return False
+    finally:
+        backend.close()
+    return True

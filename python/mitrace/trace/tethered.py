@@ -6,11 +6,12 @@ import ctypes
 import os
 import signal
 import subprocess
-from contextlib import suppress
+import time
 from typing import IO, Any
 
 TRACEFS = "/sys/kernel/tracing"
 DEBUGFS = "/sys/kernel/debug"  # older tools look for tracefs only below this
+POLL_S = 0.02
 
 PR_SET_PDEATHSIG = 1
 CLONE_NEWNS = 0x20000
@@ -60,14 +61,17 @@ class Tethered:
 
     def interrupt(self) -> None:
         """Asks it to print what it has, and to end."""
-        self.process.send_signal(signal.SIGINT)
+        os.kill(self.process.pid, signal.SIGINT)
 
     def finish(self, patience_s: float = 0) -> bool:
-        """Waits for it to end, and else kills it with its children. True if it ended by itself."""
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(patience_s)
-            return True
+        """Waits for it to end, then kills what is left of it. True if it ended by itself."""
+        deadline = time.monotonic() + patience_s
+        while not (ended := self._has_ended()) and time.monotonic() < deadline:
+            time.sleep(POLL_S)
         # It has not been reaped, so the group's id is still its own.
         os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        return False
+        return ended
+
+    def _has_ended(self) -> bool:
+        return bool(os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))

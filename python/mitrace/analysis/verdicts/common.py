@@ -15,6 +15,13 @@ MIN_LOST_SHARE_OF_TRACE = 0.01
 
 IDLE_CPU_SHARE = 0.01
 
+DEEPER_ARGUMENTS = {
+    "runqlat": "{selector} 10 1",
+    "offcputime": "{selector} 10",
+    "drsnoop": "{selector} -d 10",
+    "biolatency": "-D 10 1",
+}
+
 
 class Limits(NamedTuple):
     warning: float
@@ -73,3 +80,11 @@ def confirm(subject: Subject, probe: str) -> str:
         f"Confirm: run `mitrace {probe} {subject.selector} -o FILE` before and after, "
         "then `mitrace compare` on the two files."
     )
+
+
+def deeper(subject: Subject, tool: str) -> str:
+    """The command for ten seconds of a tool that looks beyond mitrace, as this host spells it."""
+    arguments = DEEPER_ARGUMENTS[tool].format(selector=subject.selector)
+    if program := subject.context("companions").get(tool):
+        return f"`{program} {arguments}`"
+    return f"`{tool} {arguments}`, from libbpf-tools or bcc"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts.common import Limits, matters, where_time_went
+from mitrace.analysis.verdicts.common import Limits, deeper, matters, where_time_went
 from mitrace.model.report import Verdict
 from mitrace.units import duration, percent, ratio
 
@@ -37,5 +37,5 @@ def judge(subject: Subject) -> Iterator[Verdict]:
         "If `nr_throttled` rises in its cgroup's cpu.stat, raise cpu.max; the old value undoes it. "
         "If not, `top` shows who has the CPUs: move that work or add CPUs. "
         "Price: its neighbours get less. "
-        f"To go deeper and to confirm: `runqlat {subject.selector} 10 1`.",
+        f"To go deeper and to confirm: {deeper(subject, 'runqlat')}.",
     )

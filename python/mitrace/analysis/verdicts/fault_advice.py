@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mitrace.analysis.subject import Subject
 from mitrace.analysis.verdicts import thp_advice
-from mitrace.analysis.verdicts.common import confirm
+from mitrace.analysis.verdicts.common import confirm, deeper
 
 ADVICE = {
     "cgroup_reclaim": (
@@ -15,24 +15,23 @@ ADVICE = {
     "reclaim": (
         "The host is short of free memory: move work off it, or start background reclaim sooner "
         "with `sysctl vm.watermark_scale_factor=100`. Price: about 1% of memory stays unused. "
-        "Undo: set the old value, by default 10. To go deeper: `drsnoop {selector}`."
+        "Undo: set the old value, by default 10."
     ),
     "lock": (
         "Find who holds the lock: a thread that calls mmap, munmap, mprotect or fork, or a monitor "
         "that reads /proc/PID/smaps. Poll less often, or have the allocator keep its memory "
         "(MALLOC_TRIM_THRESHOLD_, MALLOC_MMAP_THRESHOLD_). Price: a larger resident set. "
-        "Undo: unset them. To go deeper: `offcputime {selector} 10`."
+        "Undo: unset them."
     ),
     "io": (
         "Keep that memory resident: give the process more, lower vm.swappiness if it is swap, or "
         "put the file on a faster or quieter disk. Price: less memory for others. "
-        "Undo: restore the old setting. To go deeper: `biolatency 10 1`."
+        "Undo: restore the old setting."
     ),
     "sleep": (
         "Something else serves these faults, such as a userfaultfd handler (live migration, a "
         "lazy restore) or a network or FUSE file system: look at that first. Touching the memory "
-        "up front avoids the stalls. Price: a slower start. "
-        "To go deeper: `offcputime {selector} 10`."
+        "up front avoids the stalls. Price: a slower start."
     ),
     "cow": (
         "Fork less often or when writes are few (for Redis, save on a replica), and start helpers "
@@ -58,10 +57,13 @@ ADVICE = {
     ),
     "unknown": "The stacks show which code faults: `mitrace faults {selector} --format svg`.",
 }
+# For the causes that lie outside what mitrace sees.
+DEEPER = {"reclaim": "drsnoop", "lock": "offcputime", "io": "biolatency", "sleep": "offcputime"}
 
 
 def advise(subject: Subject, cause: str, probe: str = "faults") -> str:
     if cause == "compaction":
         for_thp = thp_advice.faults_stall_for_thp(subject)
         return thp_advice.compaction(subject, probe, for_thp=for_thp)
-    return f"{ADVICE[cause].format(selector=subject.selector)} {confirm(subject, probe)}"
+    next_tool = f" To go deeper: {deeper(subject, DEEPER[cause])}." if cause in DEEPER else ""
+    return f"{ADVICE[cause].format(selector=subject.selector)}{next_tool} {confirm(subject, probe)}"

@@ -31,6 +31,8 @@ MIN_DROPS = 10
 
 def judge(subject: Subject) -> Iterator[Verdict]:
     counters = subject.tally("tcp").counters
+    if counters["count"] and not subject.measures("tcp.recovery_ns"):
+        yield _untimed_loss(subject)
     if counters["listen_drops"]:
         yield from _listen_overflow(subject)
     if not counters["sent"] and not counters["cost_ns"]:
@@ -61,6 +63,8 @@ def all_clear(subject: Subject) -> Verdict:
             f"Packet loss is not what slows {subject.name}: it sent "
             f"{plural(counters['sent'], 'TCP segment')} and retransmitted none."
         )
+    elif not subject.measures("tcp.sent"):
+        summary = f"Packet loss is not what slows {subject.name}: it retransmitted nothing."
     else:
         summary = f"{subject.name} sent no data over TCP, so retransmits are not slowing it."
     evidence = [common.where_time_went(subject)]
@@ -122,6 +126,17 @@ def _loss(subject: Subject, level: Level, lost_ns: int) -> Verdict:
     evidence = [*_evidence(subject), *where.evidence]
     action = f"{where.action} {common.confirm(subject, 'tcp')}"
     return Verdict("tcp.loss", level, "tcp", subject.pids, lost_ns, summary, evidence, action)
+
+
+def _untimed_loss(subject: Subject) -> Verdict:
+    """A count alone is no ground for a warning, nor for an all-clear."""
+    tally = subject.tally("tcp")
+    summary = (
+        f"{subject.name} retransmitted {plural(tally.counters['count'], 'segment')}, most of all "
+        f"to {tally.ranked('peers')[0][0]}, but what that costs it was not measured."
+    )
+    action = f"`mitrace tcp {subject.selector} --backend core` times the recovery."
+    return Verdict("tcp.loss", "info", "tcp", subject.pids, 0, summary, [], action)
 
 
 def _lesser_loss(subject: Subject) -> Iterator[Verdict]:

@@ -73,9 +73,10 @@ def _compaction(subject: Subject, loss: Loss) -> Verdict:
     counters, seen = subject.tally("thp").counters, figures.figures(subject)
     for_thp = 2 * (counters["compaction.thp_ns"] + counters["reclaim.thp_ns"]) >= loss.ns
     purpose = "transparent huge pages" if for_thp else "large blocks that are not huge pages"
+    got = f", of which {number(seen['compaction_successes'])} got the block that they were after"
     evidence = [
-        f"{duration(loss.ns)} lost in {plural(seen['compaction_stalls'], 'stall')}, "
-        f"of which {number(seen['compaction_successes'])} got the block that they were after."
+        f"{duration(loss.ns)} lost in {plural(seen['compaction_stalls'], 'stall')}"
+        f"{got if subject.measures('thp.compaction_successes') else ''}."
     ]
     if counters["reclaim.thp_ns"]:
         evidence.append(f"{duration(counters['reclaim.thp_ns'])} of that went to freeing memory.")

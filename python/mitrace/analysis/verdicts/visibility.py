@@ -37,6 +37,9 @@ def seen_share(subject: Subject) -> float | None:
 
 
 def blind_probe(target: Subject, probe: str) -> Verdict | None:
+    if target.trace.lost[f"{probe}_probe"]:
+        summary = f"The {probe} probe stopped before the trace ended, so its figures are too low."
+        return Verdict("no-data", "warning", probe, target.pids, 0, summary, action="Trace again.")
     seen = seen_share(target) if probe == "faults" else None
     if seen is None or seen >= MIN_SEEN_SHARE or target.usage["faults"] < MIN_FAULTS:
         return None

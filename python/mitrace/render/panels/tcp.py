@@ -28,7 +28,7 @@ def panels(report: Report) -> list[Panel]:
 def _summary(report: Report, tcp: Json) -> Panel:
     resent = f"{number(tcp['retransmits'])} of {plural(tcp['sent'] or 0, 'TCP segment')}"
     rows = [["Resent", resent if tcp["sent"] is not None else number(tcp["retransmits"])]]
-    if tcp["retransmits"]:
+    if tcp["retransmits"] and tcp["sent"]:
         rows[0][1] += (
             f" ({percent(tcp['retransmit_share'])})   timeouts {number(tcp['timeouts'])}"
             f"   spurious {number(tcp['spurious'])}"

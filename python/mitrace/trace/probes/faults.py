@@ -32,6 +32,8 @@ SERIES_OFF_CPU, SERIES_UNFINISHED = 16, 17
 REGIONS = ("unknown", "anonymous", "heap", "stack")
 PATH_STEPS, NAME_BYTES = 12, 96
 ROWS_PER_INTERVAL = 64
+# On a noisy host the calibration can come out at nothing, which would switch the budget off.
+MIN_ADDED_SHARE = 0.1
 DRAIN_WAITS_NS = (0, MS // 5, MS, 5 * MS, 25 * MS)
 
 # The causes that a kernel built without some feature cannot show, and their tracepoints' stems.
@@ -127,7 +129,8 @@ class FaultsProbe(FrequentProbe):
         with self._tasks.tracing_self():
             traced_ns = time_own_fault_ns()
         events.close()
-        return EventCost(max(0, traced_ns - untraced_ns), max(0, bystander_ns - untraced_ns))
+        added_ns = max(MIN_ADDED_SHARE * untraced_ns, traced_ns - untraced_ns)
+        return EventCost(added_ns, max(0, bystander_ns - untraced_ns))
 
     def _add_sample(self, tally: Tally, sample: Sample) -> None:
         cause, region = CAUSE_NAMES[sample.label & 0xFF], sample.label >> 8 & 0xFF

@@ -20,11 +20,11 @@ import threading
 import time
 
 from mitrace import _native
-from mitrace.host.calibration import time_null_syscall
+from mitrace.host.calibration import NullSyscall, time_null_syscall
 from mitrace.host.files import read_fields
 from mitrace.model.capture import Header, Interval
 from mitrace.model.syscalls import SIGNAL_RETURNS, TRANSFERS
-from mitrace.model.tally import OTHER_ROWS, Tally
+from mitrace.model.tally import OTHER_ROWS, Json, Tally
 from mitrace.trace.harvest import ROW_OTHER, Count, Harvest, Timing
 from mitrace.trace.probes.base import EventCost, FrequentProbe
 from mitrace.trace.programs import Programs
@@ -49,11 +49,7 @@ class SyscallsProbe(FrequentProbe):
     def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
         self._tasks = tasks
         self._null = time_null_syscall()
-        self._context = header.context["syscalls"] = {
-            "null_ns": self._null.typical_ns,
-            "null_low_ns": self._null.low_ns,
-            "null_high_ns": self._null.high_ns,
-        }
+        self._context = header.context["syscalls"] = context_of(self._null)
         if read_fields("/proc/self/status").get("Seccomp", "0") != "0":
             header.notes.append(
                 "mitrace runs under a seccomp filter, whose cost is in its estimate of entry and "
@@ -118,7 +114,7 @@ class SyscallsProbe(FrequentProbe):
 
         for process in interval.processes.values():
             if tally := process.tallies.get("syscalls"):
-                _sum_calls(tally, self._null.typical_ns)
+                sum_calls(tally, self._null.typical_ns)
 
     def _self_test(self) -> tuple[int, int]:
         """How many of our own syscalls were traced, and how long the shortest seemed."""
@@ -132,6 +128,16 @@ class SyscallsProbe(FrequentProbe):
         return self._self_test()[0] - before < CLOCK_TEST_READS
 
 
+def context_of(null: NullSyscall) -> Json:
+    return {"null_ns": null.typical_ns, "null_low_ns": null.low_ns, "null_high_ns": null.high_ns}
+
+
+def add_errors(tally: Tally, name: str, errno: int, count: int) -> None:
+    if name not in SIGNAL_RETURNS:
+        errors = {"errors": count, f"errno.{errno_name(errno)}": count}
+        tally.tables["calls"][name].counters.update(errors)
+
+
 def _name(row: int) -> str:
     return OTHER_ROWS if row == ROW_OTHER else syscall_name(row % (1 << ERRNO_SHIFT))
 
@@ -140,9 +146,8 @@ def _add_calls(tally: Tally, row: int, count: int) -> Tally:
     name, errno = _name(row), row >> ERRNO_SHIFT
     call = tally.tables["calls"][name]
     call.counters["count"] += count
-    if errno and row != ROW_OTHER and name not in SIGNAL_RETURNS:
-        call.counters["errors"] += count
-        call.counters[f"errno.{errno_name(errno)}"] += count
+    if errno and row != ROW_OTHER:
+        add_errors(tally, name, errno, count)
     return call
 
 
@@ -168,7 +173,7 @@ def _add_count(tally: Tally, count: Count) -> None:
         tally.facts["seccomp"] = SECCOMP_MODES[count.row]
 
 
-def _sum_calls(tally: Tally, null_ns: float) -> None:
+def sum_calls(tally: Tally, null_ns: float) -> None:
     for call in tally.tables["calls"].values():
         counters = call.counters
         work_ns = max(0, counters["cpu_ns"] - counters.pop("faulting_ns", 0))

@@ -1,0 +1,133 @@
+"""The backend that runs one bpftrace for each script."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable
+
+from mitrace.errors import CannotTraceError
+from mitrace.host import obstacles, processes
+from mitrace.host.target import Target
+from mitrace.model.capture import Header, Interval
+from mitrace.model.tcp import UNKNOWN_OWNER
+from mitrace.trace.backend import Backend, Options
+from mitrace.trace.bpftrace.readers import READERS, Maps, Reader
+from mitrace.trace.bpftrace.script import LAUNCH, SNAPSHOT, Rows, Script, Snapshot, ask
+from mitrace.trace.bpftrace.usage import Usage
+from mitrace.trace.command import Command
+
+HOST_PID_NAMESPACE = "pid:[4026531836]"
+STACKS = "bpftrace's stacks need frame pointers, and a process that still runs."
+LATECOMERS = "With bpftrace, a process that starts later is traced only if its parent is."
+
+
+class BpftraceBackend(Backend):
+    def __init__(self, target: Target, options: Options) -> None:
+        self._target = target
+        self._options = options
+        self._readers: dict[str, Reader] = {}
+        self._scripts: dict[str, list[Script]] = {}  # by probe
+
+    def attach(self, header: Header) -> None:
+        program = _find_bpftrace()
+        self._readers = {name: READERS[name](header) for name in self._options.probes}
+        pids = [] if self._target.kind == "all" else [it.pid for it in self._target.running()]
+        for name, reader in self._readers.items():
+            scripts = self._scripts[name] = []
+            scripts.extend(Script(program, spec, self._target, pids) for spec in reader.specs)
+
+        first, refusals = self._snapshots()
+        if not first:
+            raise next(iter(refusals.values()))
+        header.probes = list(first)
+        header.notes += [f"The {it} probe did not run. {why}" for it, why in refusals.items()]
+        header.notes += [STACKS] * (header.probes != ["tcp"])
+        header.notes += [LATECOMERS] * (self._target.broad and self._target.kind != "all")
+        for name in first:
+            reader = self._readers[name]
+            header.unavailable.update(dict.fromkeys(reader.unavailable, reader.note))
+            reader.calibrate()
+
+        ask(SNAPSHOT)
+        for name, snapshots in self._snapshots()[0].items():
+            own = _by_process(snapshots).get(os.getpid(), {})
+            self._readers[name].calibrated(Maps(os.getpid(), own))
+        # Also those that were born while bpftrace started.
+        self._usage = Usage(process.pid for process in self._target.running())
+
+    def launch(self, argv: list[str]) -> Command:
+        ask(LAUNCH)
+        return Command(argv)
+
+    def poll(self) -> bool:
+        return bool(self._scripts) and (self._target.broad or self._usage.any_alive())
+
+    def fill(self, interval: Interval) -> None:
+        ask(SNAPSHOT)
+        answers, failures = self._snapshots()
+        for name, why in failures.items():
+            interval.notes.append(str(why))
+            interval.lost[f"{name}_probe"] += 1
+        ours = {os.getpid(), *(it.pid for its in self._scripts.values() for it in its)}
+        if self._target.kind == "all":
+            self._usage.pids = {it.pid for it in processes.all_processes() if not it.kernel_thread}
+        # Every script prints the same births and exits.
+        self._usage.collect(
+            next(iter(answers.values()))[0].lines if answers else [], interval, ours
+        )
+
+        for name, snapshots in answers.items():
+            interval.lost["bpftrace"] += sum(snapshot.lost for snapshot in snapshots)
+            for pid, maps in _by_process(snapshots).items():
+                if pid not in ours:
+                    key = self._usage.identity(pid)[0] if pid else UNKNOWN_OWNER
+                    self._readers[name].add(Maps(pid, maps), interval.tally(key, name))
+        for key, process in interval.processes.items():
+            if key.pid:
+                process.comm = self._usage.identity(key.pid)[1]
+
+    def close(self) -> None:
+        for name in list(self._scripts):
+            self._stop(name)
+
+    def _snapshots(self) -> tuple[dict[str, list[Snapshot]], dict[str, CannotTraceError]]:
+        """Each probe's answers or else its failure, after which it is stopped."""
+        answers, failures = {}, {}
+        for name, scripts in list(self._scripts.items()):
+            try:
+                answers[name] = [script.snapshot() for script in scripts]
+            except CannotTraceError as error:
+                failures[name] = error
+                self._stop(name)
+        return answers, failures
+
+    def _stop(self, name: str) -> None:
+        for script in self._scripts.pop(name):
+            script.close()
+
+
+def _find_bpftrace() -> str:
+    program = shutil.which("bpftrace")
+    if program is None:
+        raise CannotTraceError("bpftrace is not installed. Install the package `bpftrace`.")
+    if obstacle := obstacles.missing_privilege():
+        raise CannotTraceError(str(obstacle))
+    if os.path.realpath("/proc/self/ns/pid").rpartition("/")[2] != HOST_PID_NAMESPACE:
+        raise CannotTraceError(
+            "bpftrace sees the host's PIDs, and mitrace is in another PID namespace. "
+            "Run it on the host, or use --backend core."
+        )
+    return program
+
+
+def _by_process(snapshots: Iterable[Snapshot]) -> dict[int, dict[str, Rows]]:
+    """Every key starts with a PID."""
+    found: dict[int, dict[str, Rows]] = defaultdict(lambda: defaultdict(dict))
+    for snapshot in snapshots:
+        for name, rows in snapshot.maps.items():
+            for key, value in rows.items():
+                pid, _, rest = key.partition(",")
+                found[int(pid)][name][rest] = value
+    return found
