@@ -14,17 +14,25 @@ ifneq ($(ARCH),x86_64)
 WORKLOADS := $(filter-out %_x86 %_i386,$(WORKLOADS))
 endif
 
-.PHONY: all demo test test-host soak lint format workloads test-tools clean
+.PHONY: all demo test test-host test-guests bench soak lint format workloads test-tools clean
 
 all: $(NATIVE)
 
 demo: all
 	$(SUDO) $(BIN)/mitrace demo
 
-test: lint test-host
+test: lint test-host test-guests
 
 test-host: all test-tools workloads build/speedscope
 	$(SUDO) $(BIN)/python -m pytest tests/unit tests/live
+
+# The oldest kernel that is supported, and a current one. `make test-kernels` runs all five.
+test-guests: all test-tools
+	$(BIN)/python -m tests.vm --kernel 5.10,6.12 --jobs 2
+
+bench: all test-tools workloads
+	scripts/install-packages bench
+	$(SUDO) $(BIN)/python -m tests.bench $(SECTIONS)
 
 SOAK ?= 20m
 soak: all test-tools workloads

@@ -1,15 +1,12 @@
-"""How often `compare` cries wolf on real runs, and whether it finds twice the work.
-
-Run it as root: .venv/bin/python -m tests.bench.compare_live
-"""
+"""How often `compare` cries wolf on real runs, and whether it finds twice the work."""
 
 import json
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+from tests.bench.targets import target
 from tests.support.cli import mitrace
 from tests.support.workload import Workload, workload_path
 
@@ -40,31 +37,13 @@ def result(record, work, runs):
         return json.loads(mitrace("compare", before, after, "--json").stdout)["result"]
 
 
-def checks():
+def false_alarms():
+    print("\nLive comparisons")
     for name, record, runs in (("a command", record_command, RUNS), ("a server", record_server, 1)):
         results = Counter(result(record, 1, runs) for _ in range(COMPARISONS))
         alarms = results["regressed"] + results["improved"]
-        yield (
-            f"{name} against itself, {runs} a side: {alarms} of {COMPARISONS} called different",
-            f"at most {MAX_FALSE_ALARMS}",
-            alarms <= MAX_FALSE_ALARMS,
-        )
+        what = f"{name} against itself, {runs} a side, called different in {COMPARISONS} trials"
+        target(what, alarms, MAX_FALSE_ALARMS)
         for runs in (1, RUNS):
             found = result(record, 2, runs)
-            yield (
-                f"{name} with twice the work, {runs} a side: {found}",
-                "regressed",
-                found == "regressed",
-            )
-
-
-def main():
-    missed = False
-    for found, target, met in checks():
-        print(f"{found:68} {target:12} {'met' if met else 'MISSED'}", flush=True)
-        missed |= not met
-    return int(missed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            target(f"{name} with twice the work, {runs} a side: {found}", found != "regressed", 0)

@@ -1,12 +1,11 @@
 """What mitrace costs beside its peers. Tracers take turns, round after round, so that a change in
-the machine's speed falls on all alike. Usage: overhead [SECTION...]"""
+the machine's speed falls on all alike."""
 
 import json
 import os
 import random
 import socket
 import subprocess
-import sys
 import time
 from collections import defaultdict
 from contextlib import contextmanager
@@ -14,12 +13,12 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from tests.bench import tracers
+from tests.bench.targets import target
 from tests.bench.tracers import attached, bpftrace, mitrace
 from tests.support.workload import Workload
 
 ROUNDS = int(os.environ.get("ROUNDS", "7"))
 BURST_MS, BUDGET_RUN_MS, REDIS_REQUESTS = 300, 4000, 300_000
-missed = []
 
 
 def in_turns(contenders):
@@ -31,12 +30,6 @@ def in_turns(contenders):
 def spread(values, form=".0f"):
     low, _, high = quantiles(values, n=4)
     return f"{median(values):{form}} ({low:{form}} to {high:{form}})"
-
-
-def target(name, value, limit):
-    print(f"  {'met   ' if value <= limit else 'MISSED'} {name}: {value:.3g}, at most {limit:.3g}")
-    if value > limit:
-        missed.append(name)
 
 
 def cpu_ns_per_event(storm):
@@ -203,11 +196,3 @@ def attach():
         median(times["mitrace faults"]) / median(times["bpftrace"]),
         1,
     )
-
-
-if __name__ == "__main__":
-    sections = {it.__name__: it for it in (faults, syscalls, budget, redis, memory, attach)}
-    print(f"Medians of {ROUNDS} rounds, with their quartiles")
-    for section in sys.argv[1:] or sections:
-        sections[section]()
-    sys.exit(bool(missed))

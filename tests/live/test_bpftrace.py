@@ -3,6 +3,7 @@
 Guests stage the incidents of compactstall.bt and khugepaged.bt.
 """
 
+import errno
 import json
 import shutil
 import subprocess
@@ -22,7 +23,7 @@ from tests.support.workload import Workload, workload_path
 pytestmark = pytest.mark.host_only
 each_version = pytest.mark.parametrize("version", VERSIONS)
 
-GETPPID, CLOSE, EBADF = 110, 3, 9
+GETPPID, CHDIR = 110, 80
 
 
 @each_version
@@ -35,10 +36,10 @@ def test_faultlat_times_injected_stalls(version):
 
 @each_version
 def test_syscalltime_counts_calls_and_errors(version):
-    with Workload("known_calls") as it, script("syscalltime.bt", it.pid, version) as maps:
+    with Workload("known_calls", 5000) as it, script("syscalltime.bt", it.pid, version) as maps:
         truth = it.go()
     assert maps["@count"][f"{it.pid},{GETPPID}"] == truth["getppid"]
-    assert maps["@errors"][f"{it.pid},{CLOSE},{EBADF}"] == truth["close"]
+    assert maps["@errors"][f"{it.pid},{CHDIR},{errno.ENOENT}"] == truth["each_error"]
 
 
 @each_version
@@ -90,11 +91,11 @@ def test_the_backends_agree_on_injected_stalls():
 
 @each_version
 def test_the_backends_agree_on_syscalls(version):
-    with Workload("known_calls") as workload:
+    with Workload("known_calls", 5000) as workload:
         core, second = (it["total"]["syscalls"] for it in both("syscalls", workload, version))
     assert second["count"] == pytest.approx(core["count"], rel=0.01)
     for figure in ("count", "errnos"):
-        assert second["by_name"]["close"][figure] == core["by_name"]["close"][figure]
+        assert second["by_name"]["chdir"][figure] == core["by_name"]["chdir"][figure]
 
 
 @pytest.mark.parametrize(

@@ -88,16 +88,27 @@ def test_an_entry_before_a_pause_is_never_paired_with_a_later_calls_return(rig):
     assert waits.histograms["latency"].count == waits.counters["cpu_ns"] == 0
 
 
-def test_sleep_is_made_up_for_the_time_paused(rig):
+def test_sleep_during_a_pause_is_left_for_the_budget_to_make_up(rig):
     start_ns = time.monotonic_ns()
     rig.take_waits()
     time.sleep(NAP_S)
     rig.probe.pause()
+    unpaused_ns = time.monotonic_ns() - start_ns
     time.sleep(2 * NAP_S)
-    waits = rig.take_waits()
 
-    # Seen alone it is one nap. Were the pause counted as seen and made up for too, it were nine.
-    assert 2 * NAP_S * 1e9 <= waits.counters["asleep_ns"] <= 1.5 * (time.monotonic_ns() - start_ns)
+    assert NAP_S * 1e9 <= rig.take_waits().counters["asleep_ns"] <= unpaused_ns
+
+
+@pytest.mark.host_only
+def test_beside_a_storm_the_budget_makes_up_for_the_sleep_that_it_missed():
+    with Workload("event_loop") as loop, Workload("storm", "syscalls", 3000) as storm:
+        wait_until_asleep(loop.pid)
+        with Trace("syscalls", "-p", loop.pid, storm.pid) as trace:
+            storm.go()
+
+    sleeper = process(trace.report, loop.pid)
+    assert trace.report["quality"]["traced_share"]["syscalls"] < 0.3
+    assert sleeper["syscalls"]["asleep_ns"] == pytest.approx(sleeper["wall_ns"], rel=0.4)
 
 
 def test_an_event_loop_that_slept_before_the_attach_is_waiting_and_costs_nothing():

@@ -62,8 +62,8 @@ static NOINLINE void churn(char *memory)
         for (size_t at = 0; at < size; at += HUGE_PAGE) {
             madvise(memory + at, PAGE, MADV_DONTNEED);
             touch(memory + at, PAGE);
-            usleep(200);
         }
+        usleep(1000);
     }
 }
 

@@ -13,6 +13,7 @@
 #define LOCKED_BYTES (32 * MB)
 #define LOCK_NS 1500000000LL
 #define ROAM_ROUNDS 3
+#define ROAM_ROUND_NS 500000000LL
 #define NOISY_WORDS 64
 
 static volatile char sink;
@@ -68,11 +69,16 @@ static void run_on(int cpu)
     CHECK(sched_setaffinity(0, sizeof(only), &only) == 0);
 }
 
+/* Pages on the node that it runs on take no faults, so a round in which none come has to end. */
 static NOINLINE void roam(char *memory, size_t size)
 {
-    for (int round = 1; round <= ROAM_ROUNDS; round++) {
+    long pages = size / PAGE, last_fault = faults_so_far() + ROAM_ROUNDS * pages;
+
+    for (int round = 1; faults_so_far() < last_fault; round++) {
+        long long end_ns = now_ns() + ROAM_ROUND_NS;
+
         run_on(round % 2);
-        for (long enough = faults_so_far() + size / PAGE; faults_so_far() < enough;)
+        for (long enough = faults_so_far() + pages; faults_so_far() < enough && now_ns() < end_ns;)
             touch(memory, size);
     }
 }

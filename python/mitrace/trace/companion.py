@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import subprocess
 import threading
@@ -64,7 +65,7 @@ class Companion:
     def _read(self, tool: Tethered) -> None:
         assert tool.process.stdout
         with tool.process.stdout as output:
-            while chunk := output.readline(KEPT_BYTES):
+            while chunk := os.read(output.fileno(), KEPT_BYTES):
                 self._bytes += len(chunk)
                 if len(self._head) < KEPT_BYTES:
                     self._head += chunk

@@ -9,6 +9,7 @@ import re
 import signal
 import subprocess
 import threading
+from binascii import unhexlify
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
@@ -65,7 +66,8 @@ def source(spec: Spec, pids: Iterable[int]) -> str:
     prints = [f"print(@{name});" for name in spec.sums]
     prints += [f"print(@{name}, {_top(name)}); clear(@{name});" for name in spec.peaks]
     return f"""{(folder / "follow.bt").read_text(encoding="utf-8")}{script}
-tracepoint:signal:signal_generate /pid == $2 && args->pid == $2 && args->sig == {SNAPSHOT:d}/ {{
+tracepoint:signal:signal_generate /pid == $2 && (uint32)args->pid == $2
+    && args->sig == {SNAPSHOT:d}/ {{
     @traced[pid] = 0; {" ".join(prints)} printf("end");
 }}
 interval:ms:20 /!@ready/ {{ @ready = 1; printf("end"); }}
@@ -127,16 +129,21 @@ class Script:
     def _read(self) -> None:
         assert self._tool.process.stdout
         with self._tool.process.stdout as output:
-            for line in map(decode, output):
+            for line in output:
                 try:
-                    # bpftrace passes on bytes that are not UTF-8, which `decode` made into \xNN.
-                    message = json.loads(re.sub(r"\\(x|.)", _escaped, line), strict=False)
+                    message = json.loads(_unescaped(line), strict=False)
                     self._messages.put((message["type"], message.get("data")))
                 except ValueError:
-                    if "ERROR" in line and "RLIMIT_MEMLOCK" not in line:
-                        self._complaint = line.partition("ERROR")[2].strip(": .\n")
+                    if b"ERROR" in line and b"RLIMIT_MEMLOCK" not in line:
+                        self._complaint = decode(line.partition(b"ERROR")[2]).strip(": .\n")
         self._messages.put(("ended", None))
 
 
-def _escaped(escape: re.Match[str]) -> str:
-    return r"\\x" if escape[1] == "x" else escape[0]
+def _unescaped(line: bytes) -> str:
+    """bpftrace passes on a name's bytes above 127 as they are, or else as \\uffffffNN."""
+    raw = re.sub(rb"\\\\|\\uffffff(..)", lambda it: unhexlify(it[1]) if it[1] else it[0], line)
+    return re.sub(
+        "[\udc80-\udcff]",
+        lambda it: rf"\\x{ord(it[0]) & 0xFF:x}",
+        raw.decode(errors="surrogateescape"),
+    )

@@ -62,9 +62,9 @@ class Usage:
                 self._name(int(number), int(now_ns) + _suspended_ns(), comm)
                 continue
             _, *numbers, comm = line.split(" ", 11)
-            pid, tid, last, start_ns, born_ns, at_ns, *counts = map(int, numbers)
+            pid, tid, threads_left, start_ns, born_ns, at_ns, *counts = map(int, numbers)
             self._name(pid, start_ns, comm)
-            if last:
+            if not threads_left:
                 self.pids.discard(pid)
             yield Reading(pid, tid, born_ns, at_ns, Counter(dict(zip(COUNTERS, counts))))
 
