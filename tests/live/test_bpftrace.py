@@ -17,6 +17,7 @@ from tests.support.cli import Trace, mitrace, process, verdicts
 from tests.support.network import FAR, MB, Network
 from tests.support.observe import findings
 from tests.support.refusal import refusing
+from tests.support.schema import validate
 from tests.support.scripts import VERSIONS, environment, script
 from tests.support.workload import Workload, workload_path
 
@@ -115,6 +116,7 @@ def test_retransmits_agree_and_what_is_not_measured_is_null_in_every_format(tmp_
         net.far.drop(1, of=40)
         core, second = both("triage", sender, options=("-o", capture))
 
+    validate(second)
     tcp = second["total"]["tcp"]
     assert tcp["retransmits"] == pytest.approx(core["total"]["tcp"]["retransmits"], rel=0.01)
     assert [peer["address"] for peer in tcp["peers"]] == [FAR]

@@ -7,6 +7,7 @@ from mitrace.host.files import read_fields
 
 from tests.support.cli import Trace
 from tests.support.network import DATA, FAR, NEAR, PORT, Network
+from tests.support.schema import validate
 from tests.support.servers import server
 
 pytestmark = pytest.mark.host_only
@@ -42,6 +43,7 @@ def test_retransmits_go_to_nginxs_workers(tmp_path):
     charged = [
         it["tcp"]["retransmits"] for it in trace.report["processes"] if str(it["pid"]) in workers
     ]
+    validate(trace.report)
     assert retransmits > 100
     assert len(charged) == WORKERS
     assert min(charged) > 0

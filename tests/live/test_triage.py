@@ -9,6 +9,7 @@ import pytest
 from tests.support.cli import verdicts
 from tests.support.observe import findings
 from tests.support.refusal import refusing
+from tests.support.schema import validate
 from tests.support.workload import traced
 
 pytestmark = pytest.mark.host_only
@@ -18,6 +19,7 @@ def test_a_healthy_process_gets_the_all_clear_and_its_time_adds_up():
     report = traced("triage", "busy", 500)[0].report
     assert findings(report) == []
     assert {"faults.ok", "thp.ok", "syscalls.ok", "tcp.ok"} <= set(verdicts(report))
+    validate(report)
     total = report["total"]
     assert sum(total["time_ns"].values()) == total["wall_ns"]
     assert total["time_ns"]["other_cpu"] == pytest.approx(500e6, rel=0.1)

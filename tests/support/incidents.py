@@ -100,7 +100,11 @@ def eager_khugepaged():
 @contextmanager
 def khugepaged():
     """The victim splits its huge pages, and waits while khugepaged merges them again."""
-    with eager_khugepaged(), Workload("huge_pages", "churn", 16) as victim:
+    pinned = ["taskset", "-c", 0]
+    with eager_khugepaged(), Workload("huge_pages", "churn", 16, prefix=pinned) as victim:
+        # On one CPU they would take turns, and never meet at the lock.
+        (daemon,) = (it.pid for it in processes.all_processes() if it.comm == "khugepaged")
+        os.sched_setaffinity(daemon, {1})
         yield victim
 
 

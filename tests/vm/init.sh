@@ -26,7 +26,8 @@ ln -s fd/0 dev/stdin
 ln -s fd/1 dev/stdout
 ln -s fd/2 dev/stderr
 
-ninep=trans=virtio,version=9p2000.L,msize=512000
+# A larger message needs contiguous memory, and fails in the incidents that leave none.
+ninep=trans=virtio,version=9p2000.L,msize=28672
 mount -t 9p -o "$ninep,ro,cache=loose" host host
 mount -t 9p -o "$ninep" control lab/control
 mount -t 9p -o "$ninep" out lab/out

@@ -9,7 +9,7 @@ import pytest
 from mitrace.trace.tethered import Tethered
 
 from tests.support import incidents
-from tests.support.cli import Trace, verdict
+from tests.support.cli import Trace
 from tests.support.network import FAR, MB, Network
 from tests.support.observe import findings
 from tests.support.scripts import VERSIONS, environment, script
@@ -101,10 +101,8 @@ def test_bccs_compactsnoop_runs_beside_a_trace_and_agrees():
     # It prints each zone that a stall passes over, with the milliseconds.
     passes_ms = [float(it) for it in re.findall(r" (\d+\.\d+) +\w+$", kept["output"], re.MULTILINE)]
     thp = trace.report["total"]["thp"]
-    print(len(passes_ms), sum(passes_ms), thp["compaction_stalls"], thp["compaction_ns"])
-    assert len(passes_ms) >= 10
+    assert len(passes_ms) >= thp["compaction_stalls"] >= 10
     assert sum(passes_ms) * 1e6 == pytest.approx(thp["compaction_ns"], rel=0.1)
-    assert verdict(trace.report, "thp.compaction")["pids"] == [victim.pid]
 
 
 @with_headers

@@ -10,6 +10,7 @@
 
 #define HUGE_PAGE (2 * MB)
 #define SPARE_ROOM 16
+#define CALLS_BETWEEN_SPLITS 8
 #define CHURN_NS 2000000000LL
 
 static size_t size;
@@ -63,7 +64,11 @@ static NOINLINE void churn(char *memory)
             madvise(memory + at, PAGE, MADV_DONTNEED);
             touch(memory + at, PAGE);
         }
-        usleep(1000);
+        /* This changes nothing, but needs the lock on every kernel. */
+        for (int call = 0; call < CALLS_BETWEEN_SPLITS; call++) {
+            usleep(100);
+            mprotect(memory, size, PROT_READ | PROT_WRITE);
+        }
     }
 }
 
