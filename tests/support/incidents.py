@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 from mitrace.host import processes
-from mitrace.host.files import read_choice, read_fields, read_text
+from mitrace.host.files import read_choice, read_fields, read_int, read_text
 
 from tests.support.workload import Workload
 from tests.vm.machine import in_guest
@@ -66,13 +66,19 @@ def calm(values=None):
             prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0)
 
 
+def fragmented_memory():
+    """Takes all that the kernel will give, and frees every other page."""
+    reserve_mb = read_int("/proc/sys/vm/min_free_kbytes") >> 10
+    return Workload("fragment", free_mb() - max(16, reserve_mb))
+
+
 @contextmanager
 def compaction(enabled="always", defrag="always", kind="fill"):
     """Pantheon's: `fill_cache` faults on fragmented memory, and each fault compacts it."""
     with (
         calm({f"{THP}/enabled": enabled, f"{THP}/defrag": defrag}),
         Workload("huge_pages", kind, 80) as victim,
-        Workload("fragment", free_mb() - 16),
+        fragmented_memory(),
     ):
         yield victim
 

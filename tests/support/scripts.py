@@ -5,13 +5,16 @@ import os
 import subprocess
 from collections import Counter, defaultdict
 from contextlib import contextmanager
+from pathlib import Path
 
 from mitrace.trace.tethered import Tethered
 
+from tests.support.waiting import wait_until
 from tests.support.workload import ROOT
 from tests.vm.tools import new_bpftrace
 
 VERSIONS = ("0.17", "0.23")
+EPOLL_WAITS = ("232", "281")  # on x86-64
 
 
 def environment(version):
@@ -34,6 +37,8 @@ def script(name, pid, version="0.17"):
             while b"PROBES_ATTACHED" not in (line := output.readline()):
                 said.append(line)
                 assert line, said
+            # 0.17 notices SIGINT only while it waits for events.
+            wait_until(lambda: _waits_for_events(tool.process.pid))
             yield maps
             tool.interrupt()
             said += output.readlines()
@@ -45,3 +50,7 @@ def script(name, pid, version="0.17"):
         if message["type"] == "map":
             for map_name, rows in message["data"].items():
                 maps[map_name] = Counter(rows) if isinstance(rows, dict) else rows
+
+
+def _waits_for_events(pid):
+    return Path(f"/proc/{pid}/syscall").read_text().split()[0] in EPOLL_WAITS

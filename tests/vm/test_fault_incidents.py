@@ -33,7 +33,9 @@ def test_an_incident_gets_its_own_cause_and_verdict(recipe):
     assert seen.rise[counter] > 100
     causes_ns = seen.triage["total"]["faults"]["causes_ns"]
     assert max(causes_ns.keys() - {"preempted", "anon"}, key=causes_ns.get) == cause
-    assert [it for it in findings(seen.triage) if it in MEMORY_VERDICTS] == [id_]
+    # A host that is out of memory also makes its allocator sleep, between tries at reclaim.
+    others = MEMORY_VERDICTS - {id_} - ({"faults.slow"} if recipe == "direct_reclaim" else set())
+    assert others.isdisjoint(findings(seen.triage))
     assert findings(seen.triage)[0] == id_
     assert function in " ".join(verdict(seen.triage, id_)["evidence"])
 

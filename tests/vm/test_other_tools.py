@@ -29,7 +29,7 @@ def compaction_later():
     """The victim, and a function that fragments memory and runs it, once the tools have theirs."""
 
     def stall():
-        with Workload("fragment", incidents.free_mb() - 16):
+        with incidents.fragmented_memory():
             before = incidents.vmstat()
             victim.go()
             stalls = (incidents.vmstat() - before)["compact_stall"]
@@ -53,9 +53,10 @@ def test_compactstall_counts_the_kernels_stalls(version):
 @each_version
 def test_khugepaged_counts_the_kernels_collapses(version):
     with (
-        incidents.eager_khugepaged(),
+        incidents.calm(),
         Workload("huge_pages", "collapse", 16) as victim,
         script("khugepaged.bt", victim.pid, version) as maps,
+        incidents.eager_khugepaged(),  # last, or it would take the CPU that bpftrace compiles on
     ):
         before = incidents.vmstat()
         victim.go()

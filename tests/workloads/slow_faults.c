@@ -13,7 +13,7 @@
 #define LOCKED_BYTES (32 * MB)
 #define LOCK_NS 1500000000LL
 #define ROAM_ROUNDS 3
-#define ROAM_ROUND_NS 500000000LL
+#define ROAM_ROUND_NS 4000000000LL
 #define NOISY_WORDS 64
 
 static volatile char sink;

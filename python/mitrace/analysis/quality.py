@@ -27,7 +27,7 @@ LOSSES = {
 def quality(target: Subject, ending: Ending) -> Json:
     probes = target.header.probes
     stacks: Counter[Stack] = Counter()
-    for probe in probes:
+    for probe in set(probes) - {"tcp"}:  # whose stacks are not code
         stacks.update(target.tally(probe).stacks)
     overheads = [target.tally(probe).counters.get("overhead_ns") for probe in probes]
     known = [ns for ns in overheads if ns is not None]
