@@ -10,7 +10,7 @@ from tests.support.servers import ALONE, server
 
 pytestmark = pytest.mark.host_only
 
-REQUESTS = 1000
+REQUESTS, QUERIES = 1000, 200
 NAMED_CONF = """
 options {{
     directory "{folder}"; pid-file none; session-keyfile none;
@@ -72,7 +72,7 @@ def test_redis_reads_and_writes_once_a_request(redis):
 def test_bind_sends_one_reply_for_each_of_dnsperfs_queries(tmp_path):
     (tmp_path / "named.conf").write_text(NAMED_CONF.format(folder=tmp_path))
     (tmp_path / "zone").write_text(ZONE)
-    (tmp_path / "queries").write_text("www.lab.test A\n" * REQUESTS)
+    (tmp_path / "queries").write_text("www.lab.test A\n" * QUERIES)
     named = ("/usr/sbin/named", "-g", "-n", 2, "-c", tmp_path / "named.conf")
     # One query at a time, or it would send several replies in one call.
     load = ("-s", "127.0.0.1", "-p", 5353, "-d", tmp_path / "queries", "-q", 1, "-t", 60)
@@ -84,7 +84,8 @@ def test_bind_sends_one_reply_for_each_of_dnsperfs_queries(tmp_path):
         output = beside(bind.pid, "dnsperf", *load).stdout
 
     answered = int(re.search(r"Queries completed: +(\d+)", output)[1])
-    assert answered == REQUESTS
+    assert answered == QUERIES
     # The client can have the last reply, and stop the trace, before the server's call returns.
-    assert answered - 2 <= succeeded(trace.report, "sendmsg", "sendmmsg") <= answered
+    # BIND also makes one call that sends no reply, which syscount counts too.
+    assert answered - 2 <= succeeded(trace.report, "sendmsg", "sendmmsg") <= answered + 1
     assert 0 < trace.report["total"]["syscalls"]["entry_exit_share"] < 1

@@ -1,5 +1,6 @@
 """The single file, where there is nothing but Python."""
 
+import json
 import shlex
 from functools import partial
 
@@ -77,3 +78,8 @@ def test_the_same_file_traces_on_arm64(tmp_path):
     result = Guest("arm64", out=tmp_path).run(command)
     assert result.returncode == 0, result.stderr
     assert assert_traced(result.stdout)["host"]["kernel"].endswith("arm64")
+
+
+def test_it_runs_the_bpftrace_scripts_from_inside_itself():
+    said = run(DIST / "mitrace", "faults", "--backend", "bpftrace", "--json", "--", "true")
+    assert json.loads(said)["total"]["faults"]["count"] > 0

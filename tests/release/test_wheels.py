@@ -52,3 +52,14 @@ def test_the_notices_cover_what_is_linked(arch):
     for component in ("libbpf,", "libelf,", "zlib,", "liblzma,", "blazesym", "framehop", "pyo3"):
         assert f"\n{component} " in notices
     assert "GNU LESSER GENERAL PUBLIC LICENSE\n                       Version 3" in notices
+
+
+@each_wheel
+def test_the_bpftrace_scripts_are_in_the_wheel(arch):
+    scripts = sorted((CHECKOUT / "tools").glob("*.bt"))
+    assert len(scripts) == 5
+    with ZipFile(wheel(arch)) as archive:
+        for script in scripts:
+            assert (
+                archive.read(f"mitrace/trace/bpftrace/tools/{script.name}") == script.read_bytes()
+            )

@@ -63,3 +63,7 @@ def capture(processes, seconds=10, **header_fields):
 
 def report(processes, **arguments):
     return analyse(capture(processes, **arguments))
+
+
+def companion(output):
+    return {"name": "tcprtt", "command": "tcprtt", "status": "ok", "output": output}

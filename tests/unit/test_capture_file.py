@@ -43,7 +43,7 @@ def tallies(draw, depth=1):
 @settings(max_examples=30, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.lists(tallies(), max_size=3), names)
 def test_any_probes_tallies_come_back_equal(tmp_path, made, name):
-    capture = Capture(made_up.header(), [], Ending("exit", None, [{"output": name}]))
+    capture = Capture(made_up.header(), [], Ending("exit", None, [made_up.companion(name)]))
     for second, tally in enumerate(made):
         interval = Interval(second * SECOND, SECOND, notes=[name], lost=Counter({name: 1}))
         interval.processes[ProcessKey(0, 0, name)] = Process(name, {"later": tally})

@@ -9,6 +9,7 @@ from mitrace.model.capture import ProcessKey
 from mitrace.store.pseudonyms import Pseudonyms
 from mitrace.store.redaction import redact
 
+from tests.support import made_up
 from tests.support.captures import loaded, rising, saved
 
 
@@ -67,7 +68,7 @@ def test_no_string_anywhere_keeps_a_secret(tmp_path):
     header.context["later"] = {"peers": {"10.9.8.7": [secret]}}
     header.unavailable["later"] = secret
     header.notes.append(secret)
-    capture.ending.companions.append({"output": f"PID ADDRESS\n1 {secret}\n"})
+    capture.ending.companions.append(made_up.companion(f"PID ADDRESS\n1 {secret}\n"))
     for interval in capture.intervals:
         interval.notes.append(secret)
         for tally in (interval.tally(ProcessKey(0, 0, secret), "later"), interval.system["later"]):
