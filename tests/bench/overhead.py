@@ -104,11 +104,12 @@ def budgets(command):
 def budget():
     for kind in ("faults", "syscalls"):
         costs, errors = defaultdict(list), []
-        with Workload("storm", kind, BUDGET_RUN_MS) as storm:
+        with Workload("storm", kind, BUDGET_RUN_MS, "gauged") as storm:
             for name, tracer in in_turns(budgets(kind)):
                 with attached(tracer, storm.pid) as run:
                     truth = storm.go()
-                costs[name].append(truth["cpu_ns"] / truth["events"])
+                # A shared machine's speed swings by far more than the budget.
+                costs[name].append(truth["wall_ns"] / truth["gauge_ns"])
                 if name == "--budget 2%":
                     errors.append(
                         json.loads(run.output)["total"][kind]["count"] / truth["events"] - 1

@@ -38,6 +38,10 @@ class FaultEvents:
         self._begins: list[PerfEvent] = []
         self._ends: list[PerfEvent] = []
 
+    @property
+    def are_open(self) -> bool:
+        return bool(self._ends)
+
     def open_on_cpus(self) -> None:
         self.close()
         _raise_descriptor_limit()
@@ -70,10 +74,6 @@ class FaultEvents:
 
     def enable_begins(self, enabled: bool) -> None:
         for event in self._begins:
-            event.set_enabled(enabled)
-
-    def enable_ends(self, enabled: bool) -> None:
-        for event in self._ends:
             event.set_enabled(enabled)
 
     def close(self) -> None:

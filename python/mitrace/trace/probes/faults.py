@@ -83,12 +83,16 @@ class FaultsProbe(FrequentProbe):
         for wait_ns in DRAIN_WAITS_NS:
             time.sleep(wait_ns / SECOND)
             if not self.programs.iterate("mark_open_faults"):
-                self._events.enable_ends(False)
+                # Events that are only disabled still add 5% to every fault on the host.
+                self._events.close()
                 return
 
     def resume(self) -> None:
-        self._events.enable_ends(True)
-        self._events.enable_begins(True)
+        if self._events.are_open:
+            self._events.enable_begins(True)
+        else:
+            # Opening them on each thread again would race with its forks in every window.
+            self._events.open_on_cpus()
 
     def close(self) -> None:
         self._events.close()

@@ -74,16 +74,19 @@ class SyscallsProbe(FrequentProbe):
         self._surveying = threading.Lock()
 
     def attach(self) -> None:
-        self.programs.attach("survey_sleepers", *self._tracepoints)
+        self.programs.attach("survey_sleepers")
+        # A shared machine's speed drifts, so the timings that are subtracted come close together.
+        untraced = time_null_syscall()
+        self.programs.attach(*self._tracepoints)
         self._window.open()
-        as_bystander = time_null_syscall()
         with self._tasks.tracing_self():
             as_target = time_null_syscall()
             self._context["vdso_clock"] = self._clock_stays_in_user_space()
+        as_bystander = time_null_syscall()
         self._window.leave_out(tracer_ns=self._self_test()[1])
         self.cost = EventCost(
-            target_ns=max(0.0, as_target.typical_ns - self._null.typical_ns),
-            bystander_ns=max(0.0, as_bystander.typical_ns - self._null.typical_ns),
+            target_ns=max(0.0, as_target.typical_ns - untraced.typical_ns),
+            bystander_ns=max(0.0, as_bystander.typical_ns - untraced.typical_ns),
         )
 
     def pause(self) -> None:
