@@ -101,6 +101,7 @@ static __always_inline struct thread *traced_thread(struct task_struct *task)
 struct activity {
     u64 traced;
     u64 others;
+    u64 sampling_ns; /* which in a short window is a large part of the cost */
 };
 
 MAP(activity, PERCPU_ARRAY, u32, struct activity, PROBE_TCP + 1);

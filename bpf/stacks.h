@@ -244,8 +244,13 @@ __noinline int send_sample(u32 pid, u32 birth, u32 probe, u64 label, u64 weight_
 static __always_inline void sample_stack(struct process_id process, u32 probe, u64 label,
                                          u64 weight_ns)
 {
+    struct activity *runs = bpf_map_lookup_elem(&activity, &(u32){probe});
+    u64 start_ns = bpf_ktime_get_ns();
+
     if (process.pid) /* 0 is mitrace, timing its own probes */
         send_sample(process.pid, process.birth, probe, label, weight_ns);
+    if (runs)
+        runs->sampling_ns += bpf_ktime_get_ns() - start_ns;
 }
 
 /* A lost notice only costs the reader a look at /proc: each sample carries its own layout. */

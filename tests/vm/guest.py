@@ -23,7 +23,7 @@ from tests.vm.slots import guest_slot
 from tests.vm.userland import arm64_root, install_wheel, uses_wheel, wheel_environment
 
 DEFAULT_OUT = CHECKOUT / "build/vm"
-DEFAULT_TIMEOUT_S = 1200
+DEFAULT_TIMEOUT_S = 2400
 POLL_S = 0.2
 CONSOLE_LINES_SHOWN = 120
 

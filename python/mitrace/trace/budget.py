@@ -18,14 +18,14 @@ from typing import NamedTuple
 from mitrace.trace.probes.base import FrequentProbe
 from mitrace.units import MS, SECOND
 
-ACTIVITY = struct.Struct("QQ")
+ACTIVITY = struct.Struct("QQQ")
 
 # Credit, as the time that it takes to earn. A burst can use up to the cap without a pause.
 WINDOW_CREDIT_NS = 250 * MS
 MAX_CREDIT_NS = 500 * MS
 MIN_WINDOW_NS, MAX_TICK_NS = 4 * MS, 20 * MS
 RATE_SPAN_NS = 100 * MS
-# Switching, stack samples and cold caches cost something too, and the calibration sees none.
+# Switching and cold caches cost something too, and the calibration sees neither.
 HEADROOM = 0.8
 # A target that hardly runs is not hurt by losing a large share of next to nothing.
 MIN_BUSY_CPUS = 0.1
@@ -34,7 +34,7 @@ MAX_SLOWDOWN_SHARE = 0.9
 
 class Reading(NamedTuple):
     at_ns: int
-    by_cpu: list[tuple[int, ...]]  # the events so far of the target, and of others
+    by_cpu: list[tuple[int, ...]]  # so far: the target's events, others', and the time on stacks
 
 
 class Load(NamedTuple):
@@ -153,13 +153,15 @@ class Governor:
     def _load(self, before: Reading, after: Reading) -> Load:
         elapsed_ns, cost = after.at_ns - before.at_ns, self._probe.cost
         rates = [
-            ((own - own_before) / elapsed_ns, (other - other_before) / elapsed_ns)
-            for (own_before, other_before), (own, other) in zip(before.by_cpu, after.by_cpu)
+            [(now - then) / elapsed_ns for then, now in zip(earlier, later)]
+            for earlier, later in zip(before.by_cpu, after.by_cpu)
+        ]
+        shares = [
+            (own * cost.target_ns + sampling, other * cost.bystander_ns)
+            for own, other, sampling in rates
         ]
         return Load(
-            sum(own for own, _ in rates),
-            max(own * cost.target_ns for own, _ in rates),
-            max(own * cost.target_ns + other * cost.bystander_ns for own, other in rates),
+            sum(own for own, *_ in rates), max(own for own, _ in shares), max(map(sum, shares))
         )
 
     def _demand(self, load: Load) -> float:
