@@ -5,7 +5,9 @@ Guests stage the incidents of compactstall.bt and khugepaged.bt.
 
 import errno
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,12 +15,14 @@ from pathlib import Path
 import pytest
 from mitrace.render import FORMATS
 
-from tests.support.cli import Trace, mitrace, process, verdicts
+from tests.support.cli import MITRACE, Trace, mitrace, process, verdicts
+from tests.support.metrics import Export
 from tests.support.network import FAR, MB, Network
 from tests.support.observe import findings
 from tests.support.refusal import refusing
 from tests.support.schema import validate
 from tests.support.scripts import VERSIONS, environment, script
+from tests.support.waiting import wait_until
 from tests.support.workload import Workload, workload_path
 
 pytestmark = pytest.mark.host_only
@@ -134,6 +138,40 @@ def test_a_hostile_name_stays_text(tmp_path):
     options = ("--json", "--backend", "bpftrace")
     said = mitrace("faults", *options, "--", program, 10, stdin=subprocess.DEVNULL).stdout
     assert [it["comm"] for it in json.loads(said)["processes"]] == ['\\xff,"\\x\n a']
+
+
+def kill_script(trace, word):
+    """Kills the bpftrace of this trace whose script has the word."""
+    children = Path(f"/proc/{trace.process.pid}/task/{trace.process.pid}/children").read_text()
+    (pid,) = [it for it in children.split() if word in Path(f"/proc/{it}/cmdline").read_text()]
+    os.kill(int(pid), signal.SIGKILL)
+
+
+def test_export_shows_a_script_that_died_and_no_histogram_of_zeros():
+    options = ("--backend", "bpftrace", "-i", "0.2")
+    with Workload("busy", 1) as idle, Export("-p", idle.pid, *options) as export:
+        assert export.scrape()["probe_up tcp"] == 1
+        kill_script(export, "@segments")
+        scrape = export.after_an_interval()
+    assert (scrape["probe_up tcp"], scrape["probe_up faults"]) == (0, 1)
+    assert "fault_duration_seconds_count" not in scrape
+
+
+def test_watch_says_once_that_a_script_died(tmp_path):
+    options = ("--backend", "bpftrace", "-i", "0.2", "--output-dir", tmp_path)
+    with Workload("busy", 1) as idle, Trace("watch", "-p", idle.pid, *options, format=None) as it:
+        kill_script(it, "@segments")
+        assert any("the tcp probe has stopped" in line for line in it.process.stderr)
+    assert "has stopped" not in it.stderr
+
+
+def test_a_signal_while_it_attaches_starts_no_command(tmp_path):
+    argv = [MITRACE, "faults", "--backend", "bpftrace", "--", "touch", tmp_path / "ran"]
+    with subprocess.Popen(argv) as trace:
+        wait_until(Path(f"/proc/{trace.pid}/task/{trace.pid}/children").read_text)
+        trace.send_signal(signal.SIGINT)
+    assert trace.returncode == 130
+    assert not (tmp_path / "ran").exists()
 
 
 def test_it_mounts_nothing_that_others_can_see():

@@ -107,3 +107,11 @@ def test_doctor_lists_what_is_installed():
 
 def test_an_unknown_tool_is_wrong_usage():
     assert "not one of runqlat" in mitrace("tcp", "--with", "rm", "--", "true", expect=2).stderr
+
+
+def test_in_a_pid_namespace_no_tool_is_aimed_at_the_wrong_process(tmp_path):
+    inside = ["unshare", "--pid", "--fork", "--mount-proc"]
+    command = ("faults", "--json", "--with", "runqlat", "--", "true")
+    said = mitrace(*command, prefix=inside, env=stand_in(tmp_path, "READY")).stdout
+    assert json.loads(said)["companions"][0]["status"].startswith("was not run")
+    assert not (tmp_path / "pid").exists()

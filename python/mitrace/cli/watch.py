@@ -86,7 +86,12 @@ def watch(capture: Capture, alarm: Alarm, recorder: Recorder, requests: SimpleQu
             now_ns = recorder.now_ns
             recorder.trigger(Trigger("signal", "SIGUSR1 came.", now_ns - WINDOW_NS, now_ns))
 
+    stopped: set[str] = set()
     for interval in capture.intervals:
+        for probe in capture.header.probes:
+            if interval.lost[f"{probe}_probe"] and probe not in stopped:
+                stopped.add(probe)
+                say(f"mitrace: the {probe} probe has stopped. Start mitrace again to get it back.")
         recorder.add(interval)
         alarm.add(interval)
         consider(judging=alarm.due)

@@ -11,6 +11,7 @@ from mitrace.host.files import read_text
 
 NS_PER_TICK = 10_000_000
 PF_KTHREAD = 0x200000
+HOST_PID_NAMESPACE = "pid:[4026531836]"
 
 
 class ProcessStat(NamedTuple):
@@ -20,6 +21,10 @@ class ProcessStat(NamedTuple):
     birth: int  # clock ticks since boot
     kernel_thread: bool
     exited: bool
+
+
+def sees_host_pids() -> bool:
+    return os.path.realpath("/proc/self/ns/pid").endswith(HOST_PID_NAMESPACE)
 
 
 def stat(pid: int) -> ProcessStat | None:

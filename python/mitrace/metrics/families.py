@@ -40,7 +40,8 @@ class Families:
                 unit = SECOND if path.endswith("_ns") else 1
                 yield self._single("counter", name, help_, figures[path] / unit)
         for name, path, help_, _ in catalogue.HISTOGRAMS:
-            if path in figures:
+            untimed = f"{path.partition('.')[0]}.p50_ns" in self._header.unavailable
+            if path in figures and not untimed:
                 yield self._histogram(name, help_, totals.histograms[name], figures[path])
         help_ = "Processes seen in the last interval."
         yield self._single("gauge", "target_processes", help_, totals.processes)
@@ -65,8 +66,12 @@ class Families:
         self._add(info, 1, version=header.version)
         yield info
 
-        running = {probe: int(probe in header.probes) for probe in header.options["probes"]}
-        yield self._by("gauge", "probe_up", "0 if the probe could not load.", "probe", running)
+        running = {
+            probe: int(probe in header.probes and not totals.dropped[f"{probe}_probe"])
+            for probe in header.options["probes"]
+        }
+        help_ = "0 if the probe could not load, or has stopped."
+        yield self._by("gauge", "probe_up", help_, "probe", running)
         live = {probe: ns / SECOND for probe, ns in totals.traced_ns.items()}
         help_ = "Time that the probe was on. The budget switches it off in between."
         yield self._by("counter", "traced_seconds", help_, "probe", live)

@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 
-from mitrace.host import companions
+from mitrace.host import companions, processes
 from mitrace.host.files import decode
 from mitrace.model.capture import COMPANION_OK
 from mitrace.model.tally import Json
@@ -31,6 +31,9 @@ class Companion:
         self._bytes = 0
         if program is None:
             self.result["status"] = f"is not installed: install {companions.packages(name)}"
+            return
+        if not processes.sees_host_pids():
+            self.result["status"] = "was not run: it would mistake this namespace's PIDs"
             return
         try:
             unbuffered = {"PYTHONUNBUFFERED": "1"}

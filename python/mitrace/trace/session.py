@@ -47,6 +47,8 @@ class Session:
             header = self._header()
             undo.callback(self._backend.close)
             self._attach(header)
+            if self._stopped and self.target.command:
+                raise KeyboardInterrupt  # rather than start it, and leave it running untraced
             self._undo = undo.pop_all()
         self._start_ns = time.monotonic_ns()
         header.started_ns = time.time_ns()
@@ -117,10 +119,10 @@ class Session:
         """Returns the reason to end the trace, if one came up."""
         while True:
             alive = self._backend.poll()
+            if self._stopped:  # first, since Ctrl-C also reaches the command
+                return "signal"
             if not (self._command.running if self._command else alive):
                 return "exit"
-            if self._stopped:
-                return "signal"
             now_ns = self._elapsed_ns()
             if self.options.duration_ns and now_ns >= self.options.duration_ns:
                 return "duration"

@@ -64,7 +64,7 @@ def all_clear(subject: Subject) -> Verdict:
             f"{plural(counters['sent'], 'TCP segment')} and retransmitted none."
         )
     elif not subject.measures("tcp.sent"):
-        summary = f"Packet loss is not what slows {subject.name}: it retransmitted nothing."
+        summary = f"{subject.name} retransmitted nothing. Its listen queues were not measured."
     else:
         summary = f"{subject.name} sent no data over TCP, so retransmits are not slowing it."
     evidence = [common.where_time_went(subject)]

@@ -41,6 +41,11 @@ def all_clear(subject: Subject) -> Verdict:
     lost_ns = counters["compaction.ns"] + counters["reclaim.thp_ns"] + counters["khugepaged.ns"]
     stalls = f"stalled it for {duration(lost_ns)} in all" if lost_ns else "never stalled it"
     summary = f"Transparent huge pages are not what slows {subject.name}: they {stalls}."
+    if not subject.measures("thp.khugepaged_wait_ns"):
+        summary = (
+            f"Compaction is not what slows {subject.name}: it {stalls}. Reclaim and waits for "
+            "khugepaged were not measured."
+        )
     evidence = [common.where_time_went(subject)]
     if len(subject.keys) == 1 and tally.facts.get("enabled") is False:
         evidence.append("It has switched them off for itself.")

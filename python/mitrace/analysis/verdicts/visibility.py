@@ -40,6 +40,10 @@ def blind_probe(target: Subject, probe: str) -> Verdict | None:
     if target.trace.lost[f"{probe}_probe"]:
         summary = f"The {probe} probe stopped before the trace ended, so its figures are too low."
         return Verdict("no-data", "warning", probe, target.pids, 0, summary, action="Trace again.")
+    if target.trace.lost["bpftrace"]:
+        summary = f"bpftrace dropped events or filled a map, so {probe} figures may be too low."
+        action = "Trace fewer processes, or for less time, or use --backend core."
+        return Verdict("no-data", "warning", probe, target.pids, 0, summary, action=action)
     seen = seen_share(target) if probe == "faults" else None
     if seen is None or seen >= MIN_SEEN_SHARE or target.usage["faults"] < MIN_FAULTS:
         return None

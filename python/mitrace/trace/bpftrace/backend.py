@@ -15,12 +15,13 @@ from mitrace.model.tcp import UNKNOWN_OWNER
 from mitrace.trace.backend import Backend, Options
 from mitrace.trace.bpftrace.readers import READERS, Maps, Reader
 from mitrace.trace.bpftrace.script import LAUNCH, SNAPSHOT, Rows, Script, Snapshot, ask
-from mitrace.trace.bpftrace.usage import Usage
+from mitrace.trace.bpftrace.usage import Usage, born
 from mitrace.trace.command import Command
+from mitrace.units import plural
 
-HOST_PID_NAMESPACE = "pid:[4026531836]"
 STACKS = "bpftrace's stacks need frame pointers, and a process that still runs."
 LATECOMERS = "With bpftrace, a process that starts later is traced only if its parent is."
+MISSED = "Not traced, because born while bpftrace was starting: {}."
 
 
 class BpftraceBackend(Backend):
@@ -29,6 +30,7 @@ class BpftraceBackend(Backend):
         self._options = options
         self._readers: dict[str, Reader] = {}
         self._scripts: dict[str, list[Script]] = {}  # by probe
+        self._failures: dict[str, CannotTraceError] = {}  # of the probes that have stopped
 
     def attach(self, header: Header) -> None:
         program = _find_bpftrace()
@@ -38,24 +40,30 @@ class BpftraceBackend(Backend):
             scripts = self._scripts[name] = []
             scripts.extend(Script(program, spec, self._target, pids) for spec in reader.specs)
 
-        first, refusals = self._snapshots()
-        if not first:
-            raise next(iter(refusals.values()))
-        header.probes = list(first)
-        header.notes += [f"The {it} probe did not run. {why}" for it, why in refusals.items()]
-        header.notes += [STACKS] * (header.probes != ["tcp"])
-        header.notes += [LATECOMERS] * (self._target.broad and self._target.kind != "all")
+        first = self._snapshots()
         for name in first:
-            reader = self._readers[name]
-            header.unavailable.update(dict.fromkeys(reader.unavailable, reader.note))
-            reader.calibrate()
-
+            self._readers[name].calibrate()
         ask(SNAPSHOT)
-        for name, snapshots in self._snapshots()[0].items():
-            own = _by_process(snapshots).get(os.getpid(), {})
-            self._readers[name].calibrated(Maps(os.getpid(), own))
-        # Also those that were born while bpftrace started.
-        self._usage = Usage(process.pid for process in self._target.running())
+        second = self._snapshots()
+        if not second:
+            raise next(iter(self._failures.values()))
+        for name, snapshots in second.items():
+            reader = self._readers[name]
+            reader.calibrated(Maps(os.getpid(), _by_process(snapshots).get(os.getpid(), {})))
+            header.unavailable.update(dict.fromkeys(reader.unavailable, reader.note))
+
+        header.probes = list(second)
+        header.notes += [f"The {it} probe did not run. {why}" for it, why in self._failures.items()]
+        self._failures.clear()
+        header.notes += [STACKS] * (header.probes != ["tcp"])
+        running = {process.pid for process in self._target.running()}
+        if self._target.kind != "all":
+            header.notes += [LATECOMERS] * self._target.broad
+            probe = header.probes[0]
+            if missed := running - {*pids, *born(first[probe][0].lines + second[probe][0].lines)}:
+                header.notes.append(MISSED.format(plural(len(missed), "process")))
+                running -= missed
+        self._usage = Usage(running)
 
     def launch(self, argv: list[str]) -> Command:
         ask(LAUNCH)
@@ -66,8 +74,9 @@ class BpftraceBackend(Backend):
 
     def fill(self, interval: Interval) -> None:
         ask(SNAPSHOT)
-        answers, failures = self._snapshots()
-        for name, why in failures.items():
+        answers = self._snapshots()
+        # In every interval, since any stretch of a trace can be judged on its own.
+        for name, why in self._failures.items():
             interval.notes.append(str(why))
             interval.lost[f"{name}_probe"] += 1
         ours = {os.getpid(), *(it.pid for its in self._scripts.values() for it in its)}
@@ -92,16 +101,16 @@ class BpftraceBackend(Backend):
         for name in list(self._scripts):
             self._stop(name)
 
-    def _snapshots(self) -> tuple[dict[str, list[Snapshot]], dict[str, CannotTraceError]]:
-        """Each probe's answers or else its failure, after which it is stopped."""
-        answers, failures = {}, {}
+    def _snapshots(self) -> dict[str, list[Snapshot]]:
+        """Each probe's answers. One that fails is stopped."""
+        answers = {}
         for name, scripts in list(self._scripts.items()):
             try:
                 answers[name] = [script.snapshot() for script in scripts]
             except CannotTraceError as error:
-                failures[name] = error
+                self._failures[name] = error
                 self._stop(name)
-        return answers, failures
+        return answers
 
     def _stop(self, name: str) -> None:
         for script in self._scripts.pop(name):
@@ -114,7 +123,7 @@ def _find_bpftrace() -> str:
         raise CannotTraceError("bpftrace is not installed. Install the package `bpftrace`.")
     if obstacle := obstacles.missing_privilege():
         raise CannotTraceError(str(obstacle))
-    if os.path.realpath("/proc/self/ns/pid").rpartition("/")[2] != HOST_PID_NAMESPACE:
+    if not processes.sees_host_pids():
         raise CannotTraceError(
             "bpftrace sees the host's PIDs, and mitrace is in another PID namespace. "
             "Run it on the host, or use --backend core."

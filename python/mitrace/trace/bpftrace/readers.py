@@ -9,6 +9,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from mitrace.host import thp
 from mitrace.host.calibration import time_null_syscall
@@ -25,6 +26,7 @@ TAILS = [f"p{rank}_ns" for rank in (50, 90, 95, 99)]
 ROOT_FRAMES = {"main", "__libc_start_call_main", "__libc_start_main", "start_thread", "_start"}
 OFF_CPU = ("preempted", "io", "sleep")
 CLOCK_TEST_READS = 100
+ELF_32 = b"\x7fELF\x01"
 
 
 class Maps:
@@ -161,6 +163,7 @@ class Syscalls(Reader):
         super().__init__(header)
         self._null = time_null_syscall()
         header.context["syscalls"] = syscalls.context_of(self._null)
+        self._compat: set[int] = set()  # 32-bit processes, as of the last time that they lived
 
     def calibrate(self) -> None:
         self._added_ns = max(0, time_null_syscall().typical_ns - self._null.typical_ns)
@@ -172,7 +175,11 @@ class Syscalls(Reader):
         self.header.context["syscalls"]["vdso_clock"] = reads < CLOCK_TEST_READS
 
     def add(self, maps: Maps, tally: Tally) -> None:
-        abi = CALL_COMPAT * _is_32_bit(maps.pid)
+        with suppress(OSError), open(f"/proc/{maps.pid}/exe", "rb") as program:
+            self._compat.discard(maps.pid)
+            if program.read(len(ELF_32)) == ELF_32:
+                self._compat.add(maps.pid)
+        abi = CALL_COMPAT * (maps.pid in self._compat)
         calls = tally.tables["calls"]
         for number, n in maps("count"):
             calls[_name(number, abi)].counters["count"] += n
@@ -214,14 +221,6 @@ READERS: dict[str, type[Reader]] = {"faults": Faults, "thp": Thp, "syscalls": Sy
 
 def _name(number: str, abi: int) -> str:
     return syscall_name(int(number) % CALL_COMPAT + abi)
-
-
-def _is_32_bit(pid: int) -> bool:
-    try:
-        with open(f"/proc/{pid}/exe", "rb") as program:
-            return program.read(5) == b"\x7fELF\x01"
-    except OSError:
-        return False
 
 
 def _raise_max(tally: Tally, ns: int, *names: str) -> None:

@@ -84,7 +84,10 @@ class Script:
         children = target.children or target.broad
         parameters = (target.kind != "all", os.getpid(), children)
         argv = [program, "-f", "json", "-e", source(spec, pids), *(f"{it:d}" for it in parameters)]
-        self._tool = Tethered(argv, subprocess.PIPE, subprocess.STDOUT, ENVIRONMENT)
+        try:
+            self._tool = Tethered(argv, subprocess.PIPE, subprocess.STDOUT, ENVIRONMENT)
+        except OSError as error:
+            raise CannotTraceError(f"{program} could not start: {error.strerror}.") from error
         self.pid = self._tool.process.pid
         self._totals: dict[str, Rows] = {name: {} for name in spec.sums}
         self._complaint = "it gave no reason"
@@ -105,7 +108,7 @@ class Script:
                 lost += data["events"]
         for name, before in self._totals.items():
             lost += len(maps[name]) >= MAX_KEYS
-            self._totals[name] = maps[name]
+            self._totals[name] = before | maps[name]  # a warning can garble a map's line
             maps[name] = dict(Counter(maps[name]) - Counter(before))
         return Snapshot(maps, lines, lost)
 

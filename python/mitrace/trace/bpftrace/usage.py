@@ -93,5 +93,9 @@ class Usage:
         self._known[pid] = self._known.get(pid, (first,))[0], comm
 
 
+def born(lines: list[str]) -> list[int]:
+    return [int(line.split()[1]) for line in lines if line.startswith("born ")]
+
+
 def _suspended_ns() -> int:
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns()
