@@ -1,9 +1,23 @@
 """--budget. What it saves is a matter of timing, which `make bench` measures."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
-from tests.support.cli import verdicts
-from tests.support.workload import traced
+from tests.support.cli import verdict, verdicts
+from tests.support.workload import traced, workload_path
+
+REFUSING_TO_RESUME = """
+import sys
+from mitrace.cli.main import main
+from mitrace.trace.probes.faults import FaultsProbe
+def refuse(_):
+    raise OSError(24, "Too many open files")
+FaultsProbe.resume = refuse
+sys.exit(main(sys.argv[1:]))
+"""
 
 
 def test_a_fault_storm_is_traced_in_windows_and_scaled_up():
@@ -25,3 +39,11 @@ def test_below_the_budget_every_fault_is_measured():
     assert trace.report["quality"]["traced_share"] == {"faults": 1}
     stalled = trace.report["total"]["faults"]["threads"][0]
     assert stalled["total_ns"] == pytest.approx(truth["stalled_ns"], rel=0.02)
+
+
+@pytest.mark.host_only
+def test_a_probe_that_cannot_resume_is_not_passed_off_as_budgeted():
+    argv = [sys.executable, "-c", REFUSING_TO_RESUME, "faults", "--json", "--budget", "1%", "--"]
+    storm = [workload_path("storm"), "faults", "2500"]
+    report = json.loads(subprocess.check_output([*argv, *storm], stdin=subprocess.DEVNULL))
+    assert "stopped" in verdict(report, "no-data")["summary"]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 DEFAULT_BUDGET = 0.02
 # Faults, stalls and retransmits are cheap or rare, and missing one long stall would mislead.
-UNBUDGETED_COMMANDS = ("faults", "thp", "tcp", "demo")
+UNBUDGETED_COMMANDS = ("faults", "thp", "tcp")
 FAIL_ON_MET = 1
 
 

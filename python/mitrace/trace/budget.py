@@ -13,6 +13,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from mitrace.trace.probes.base import FrequentProbe
@@ -25,6 +26,8 @@ WINDOW_CREDIT_NS = 250 * MS
 MAX_CREDIT_NS = 500 * MS
 MIN_WINDOW_NS, MAX_TICK_NS = 4 * MS, 20 * MS
 RATE_SPAN_NS = 100 * MS
+# If mitrace is held up in a window, paying off all of that debt would blind it for minutes.
+MAX_CHARGED_NS = 100 * MS
 # Switching and cold caches cost something too, and the calibration sees neither.
 HEADROOM = 0.8
 # A target that hardly runs is not hurt by losing a large share of next to nothing.
@@ -56,6 +59,7 @@ class Governor:
     ) -> None:
         self.budget = budget
         self.demand = 0.0  # the share that the probe would cost if it never paused
+        self.failed = False
         self._probe = probe
         self._activity = activity
         self._busy_cpus = self._running_share = 1.0
@@ -91,8 +95,10 @@ class Governor:
                 if self._stopping.is_set():
                     return
                 credit_ns = self._rest(credit_ns, load)
-        except OSError:
-            return  # The kernel refused to attach again. The pause goes on, and is reported.
+        except OSError:  # The kernel refused to attach again, perhaps half-way.
+            self.failed = True
+            with suppress(OSError):
+                self._probe.pause()
 
     def _window(self, credit_ns: float) -> tuple[float, Load]:
         """Lets the probe run until its credit is spent. Returns the debt, and the latest load."""
@@ -105,7 +111,8 @@ class Governor:
             before, now = readings[-1], self._read()
             load = self._load(before, now)
             self.demand = self._demand(load)
-            credit_ns += (self.budget * HEADROOM - self.demand) * (now.at_ns - before.at_ns)
+            charged_ns = min(MAX_CHARGED_NS, now.at_ns - before.at_ns)
+            credit_ns += (self.budget * HEADROOM - self.demand) * charged_ns
             credit_ns = min(credit_ns, self.budget * MAX_CREDIT_NS)
 
             # The load that a pause stands in for is that since the storm began, not the calm's.

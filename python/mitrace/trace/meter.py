@@ -36,6 +36,8 @@ class Meter:
             self.governor.observe(
                 interval.duration_ns, _used(interval, "cpu_ns"), _used(interval, "waiting_ns")
             )
+            if self.governor.failed:
+                interval.lost[f"{self._name}_probe"] += 1
         if self._gap.paused_ns:
             paused_ns = interval.paused_ns[self._name] = min(
                 self._gap.paused_ns, interval.duration_ns
