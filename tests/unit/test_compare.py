@@ -243,14 +243,14 @@ def test_captures_of_different_lengths_are_compared_per_second(machine):
     assert "differ in length" in words(comparison)
 
 
-@pytest.mark.parametrize("unlike", ["probes", "budget"])
+@pytest.mark.parametrize("unlike", ["probes", "budget", "companions"])
 def test_what_tracing_cost_does_not_decide(machine, unlike):
     after = five(machine.command, user_ns=500 * MS)
     for capture in after:
         if unlike == "probes":
             capture.header.probes.append("syscalls")
         else:
-            capture.header.options["budget"] = 0.02
+            capture.header.options[unlike] = {"budget": 0.02, "companions": ["runqlat"]}[unlike]
     comparison = compared(five(machine.command), after)
     assert comparison.result == "no-change"
     assert not metric(comparison, "command.wall_ns").primary

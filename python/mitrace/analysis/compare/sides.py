@@ -16,6 +16,7 @@ from mitrace.units import plural
 MAX_NAMES = 10
 NAMES_IN_A_NOTE = 4
 UNLIKE_LENGTHS = 1.25
+UNDERCOUNTS = ("events", "bpftrace", *(f"{probe}_probe" for probe in PROBES))
 
 
 @dataclass
@@ -44,7 +45,10 @@ class Sides:
     @cached_property
     def traced_alike(self) -> bool:
         """If not, tracing took more of the target's time in some runs than in others."""
-        ways = {(*run.header.probes, run.header.options.get("budget")) for run in self.runs}
+        ways = {
+            (*it.probes, it.options.get("budget"), str(it.options.get("companions") or ""))
+            for it in (run.header for run in self.runs)
+        }
         return len(ways) == 1
 
     @cached_property
@@ -158,12 +162,12 @@ def _on_tracing(sides: Sides) -> list[str]:
         notes.append(f"Not in every capture, so not compared: {_some(sorted(unshared))}.")
     if not sides.traced_alike:
         notes.append(
-            "The probes or budgets differ, and so does what tracing cost: rates, wall time and CPU "
-            "time are shown, but do not decide the result."
+            "The probes, budgets or companions differ, and so does what tracing cost: rates, wall "
+            "time and CPU time are shown, but do not decide the result."
         )
     gaps = {why for run in sides.runs for why in run.header.unavailable.values()}
     notes += [f"Figures that a capture lacks are not compared. {why}" for why in sorted(gaps)]
-    if lossy := [run.name for run in sides.runs if run.total.lost["events"]]:
+    if lossy := [run.name for run in sides.runs if any(map(run.total.lost.get, UNDERCOUNTS))]:
         notes.append(f"Events were lost, so totals are low, in {_some(lossy)}.")
     lengths = [fmean(run.total.duration_ns for run in it) for it in (sides.before, sides.after)]
     if sides.per == "second" and max(lengths) > UNLIKE_LENGTHS * min(lengths):
