@@ -168,7 +168,8 @@ def slow_swap():
 @contextmanager
 def address_space_lock():
     """Two threads fault in `serve_requests` while a third keeps calling mprotect."""
-    with calm(), Workload("slow_faults", "lock") as victim:
+    # On one CPU, since 5.10 spins while the holder runs on another, and only a sleep can be seen.
+    with calm(), Workload("slow_faults", "lock", prefix=["taskset", "-c", 0]) as victim:
         yield victim
 
 
