@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from mitrace.host.files import read_int
 
 from tests.support.cli import WITHOUT_BTF, mitrace
 
 UNAVAILABLE = {"arm64": {"syscalls.tlb_flushes_per_s"}}
+TAINT_OOPS = 1 << 7
 
 
 def test_what_a_kernel_lacks_is_null_with_its_note(lab_kernel):
@@ -34,7 +36,9 @@ def test_under_integrity_lockdown_it_works():
 
 
 @pytest.mark.guest(append="lockdown=confidentiality")
-def test_under_confidentiality_lockdown_it_exits_3_and_says_so():
-    refused = mitrace("faults", "--", "true", expect=3)
+@pytest.mark.parametrize("backend", ["core", "bpftrace"])
+def test_under_confidentiality_lockdown_it_exits_3_and_does_no_harm(backend):
+    refused = mitrace("faults", "--backend", backend, "--", "true", expect=3)
     assert "lockdown=confidentiality" in refused.stderr
     assert "BTF" not in refused.stderr
+    assert not read_int("/proc/sys/kernel/tainted") & TAINT_OOPS

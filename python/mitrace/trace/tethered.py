@@ -9,6 +9,8 @@ import subprocess
 import time
 from typing import IO, Any
 
+from mitrace.host import obstacles
+
 TRACEFS = "/sys/kernel/tracing"
 DEBUGFS = "/sys/kernel/debug"  # older tools look for tracefs only below this
 POLL_S = 0.02
@@ -32,10 +34,11 @@ class Tethered:
         # Looked up before the fork, as the dynamic linker's lock may be held by another thread.
         prctl, unshare, mount = libc.prctl, libc.unshare, libc.mount
         wanted = {b"tracefs": (TRACEFS, "events"), b"debugfs": (DEBUGFS, "tracing")}
+        # Lockdown leaves tracefs empty, and Linux 6.12 crashes when an empty one is unmounted.
         missing = {
             kind: path.encode()
             for kind, (path, sign) in wanted.items()
-            if not os.path.exists(f"{path}/{sign}")
+            if not os.path.exists(f"{path}/{sign}") and not obstacles.lockdown()
         }
 
         def prepare() -> None:

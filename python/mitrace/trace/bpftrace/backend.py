@@ -121,7 +121,7 @@ def _find_bpftrace() -> str:
     program = shutil.which("bpftrace")
     if program is None:
         raise CannotTraceError("bpftrace is not installed. Install the package `bpftrace`.")
-    if obstacle := obstacles.missing_privilege():
+    if obstacle := obstacles.missing_privilege() or obstacles.lockdown():
         raise CannotTraceError(str(obstacle))
     if not processes.sees_host_pids():
         raise CannotTraceError(
