@@ -112,6 +112,14 @@ def test_fewer_and_dearer_faults_that_take_less_time_are_an_improvement(machine)
     assert compared(huge, small).result == "regressed"
 
 
+def test_doing_less_is_no_improvement_while_events_may_be_dearer(machine):
+    before = machine.server()
+    assert compared(before, machine.server(load=0.7, user_ns=0)).result == "improved"
+    stalled = compared(before, machine.server(load=0.7, user_ns=0, cost=1.45))
+    assert stalled.result == "inconclusive"
+    assert "held back by dearer events" in words(stalled)
+
+
 def test_a_shift_between_batches_is_believed_only_if_the_runs_took_turns(machine):
     batches = compared(five(machine.command), five(machine.command, work=1.08))
     assert batches.result == "inconclusive"

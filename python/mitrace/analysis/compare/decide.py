@@ -35,6 +35,7 @@ TOO_SMALL = "too small to matter to the process"
 WITHIN_DRIFT = "a machine can drift that far between batches of runs"
 STARVED = "waiting for a CPU could explain it"
 OFFSET = "the time lost did not follow"
+HELD_BACK = "it may only be held back by dearer events"
 
 
 @dataclass
@@ -103,6 +104,8 @@ def judge(sides: Sides, measurements: Sequence[Measurement]) -> list[Finding]:
         finding.result, finding.note = _result(finding)
         if finding.result in CHANGED and _is_offset(finding, by_name):
             finding.result, finding.note = "inconclusive", OFFSET
+        elif finding.result == "improved" and _is_held_back(finding, findings):
+            finding.result, finding.note = "inconclusive", HELD_BACK
     return findings
 
 
@@ -195,6 +198,17 @@ def _is_offset(finding: Finding, by_name: dict[tuple[str, str], Finding]) -> boo
     if metric.role == "load":
         return finding is count and way * lost.log < abs(finding.log) / 2
     return way * count.log <= -OTHER_MIX and way * lost.log < MARGIN
+
+
+def _is_held_back(finding: Finding, findings: Sequence[Finding]) -> bool:
+    """A process that stalls for longer does less each second, and that is no gain."""
+    if finding.of.before.per != "second" or finding.of.metric.role != "load":
+        return False
+    return any(
+        it.of.metric.primary and it.of.metric.per_event and it.interval[0] - 1 >= it.slack
+        for it in findings
+        if it.of.comm == finding.of.comm
+    )
 
 
 def _rank(finding: Finding) -> int:
