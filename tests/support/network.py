@@ -25,6 +25,8 @@ NEAR, FAR, OTHER_FAR = "192.0.2.1", "192.0.2.2", "192.0.2.3"
 NEAR_V6, FAR_V6 = "2001:db8::1", "2001:db8::2"
 MACS = "02:00:00:00:00:01", "02:00:00:00:00:02"
 DATA = "meta length > 200"  # in nftables' words: not a bare SYN, ACK or FIN
+SENT_FIRST_TIME = f"{DATA} tcp sequence != @seen add @seen {{ tcp sequence }}"
+MSS = 1448
 SYN_RECV = "03"  # in /proc/net/tcp
 
 
@@ -56,8 +58,9 @@ class Side:
 
     def firewall(self, rule=""):
         """Replaces the nftables rule for arriving packets. Without one, nothing is lost."""
+        seen = "set seen { typeof tcp sequence; flags dynamic; size 65535; }"
         chain = f"chain loss {{ type filter hook prerouting priority 0; {rule}\n}}"
-        self.run("nft", "-f", "-", input=f"flush ruleset\ntable inet lab {{\n{chain}\n}}\n")
+        self.run("nft", "-f", "-", input=f"flush ruleset\ntable inet lab {{\n{seen}\n{chain}\n}}\n")
 
     def qdisc(self, description):
         self.run("tc", "qdisc", "replace", "dev", DEVICE, "root", *description.split())
@@ -156,12 +159,15 @@ def lossy_sender(sack=True):
 
 @contextmanager
 def burst_loss(near_sack=True, far_sack=True):
-    """A 40 ms path that loses 15 packets in a row of every 200. It needs a guest."""
+    """A 40 ms path that loses 15 packets in a row of every 200. It needs a guest.
+
+    Retransmits are spared: a burst that met them one by one would double the timeout 15 times.
+    """
     with Network(delay_ms=20) as net:
         net.near.sysctl(tcp_sack=int(near_sack))
         net.far.sysctl(tcp_sack=int(far_sack))
-        net.far.drop(15, of=200)
-        with net.far.sink(), net.near.client(FAR, 640_000) as sender:
+        net.far.drop(15, of=200, match=SENT_FIRST_TIME)
+        with net.far.sink(), net.near.client(FAR, 400 * MSS, connections=2) as sender:
             yield sender, net
 
 

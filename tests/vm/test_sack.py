@@ -22,12 +22,12 @@ def lose_bursts(*options, command="tcp", **sack):
 
 @pytest.fixture(scope="module")
 def with_sack(folder):
-    return lose_bursts("-o", folder / "on.mitrace")
+    return lose_bursts("--output-dir", folder / "on")
 
 
 @pytest.fixture(scope="module")
 def without_sack(folder):
-    return lose_bursts("-o", folder / "off.mitrace", near_sack=False)
+    return lose_bursts("--output-dir", folder / "off", near_sack=False)
 
 
 def test_like_counts_take_twice_as_long_without_sack(with_sack, without_sack):
@@ -53,7 +53,9 @@ def test_sack_off_at_the_peer_alone_is_blamed_on_the_peer():
 
 @pytest.mark.usefixtures("with_sack", "without_sack")
 def test_compare_finds_the_regression_and_names_the_setting(folder):
-    found = compared(folder / "on.mitrace", folder / "off.mitrace")
+    lose_bursts("--output-dir", folder / "on")
+    lose_bursts("--output-dir", folder / "off", near_sack=False)
+    found = compared(folder / "on", folder / "off")
     assert found["result"] == "regressed"
     change = found["host_changes"]["tcp_sack"]
     assert (change["before"], change["after"]) == (True, False)
