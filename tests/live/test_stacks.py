@@ -140,6 +140,7 @@ def stack_time_over_fault_time(stacks, report):
     return sum(stacks.values()) * 1000 / report["total"]["faults"]["total_ns"]
 
 
+@pytest.mark.host_only  # An emulated reader falls behind, and then fewer stacks are taken.
 def test_thousands_of_distinct_stacks_are_all_kept(tmp_path):
     capture = tmp_path / "maze.mitrace"
     with Workload("odd_stacks", "maze", 5000) as maze, trace_for_both(capture, maze.pid) as trace:
