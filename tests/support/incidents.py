@@ -107,7 +107,7 @@ def eager_khugepaged():
 def khugepaged():
     """The victim splits its huge pages, and waits while khugepaged merges them again."""
     pinned = ["taskset", "-c", 0]
-    with eager_khugepaged(), Workload("huge_pages", "churn", 16, prefix=pinned) as victim:
+    with eager_khugepaged(), Workload("huge_pages", "churn", 64, prefix=pinned) as victim:
         # On one CPU they would take turns, and never meet at the lock.
         (daemon,) = (it.pid for it in processes.all_processes() if it.comm == "khugepaged")
         os.sched_setaffinity(daemon, {1})

@@ -80,6 +80,14 @@ def test_khugepageds_own_time_and_preemption_are_no_stall():
     assert judged(tally) == [("thp.ok", "ok")]
 
 
+@pytest.mark.parametrize(("held_ms", "also"), [(190, set()), (10, {"faults.lock"})])
+def test_a_lock_that_khugepaged_holds_is_reported_once(held_ms, also):
+    waits = stalls(khugepaged=300)
+    waits.counters["khugepaged.in_fault_ns"] = held_ms * MS
+    found = report(thp=waits, faults=made_up.faults(lock=200 * MS)).verdicts
+    assert {it.id for it in found if it.reaches("warning")} == {"thp.khugepaged", *also}
+
+
 def test_the_mildest_step_comes_first():
     action = advice()
     steps = ["echo defer", "(now: always)", "Price", "Undo", "enabled to madvise", "prctl", "never"]

@@ -105,4 +105,5 @@ def test_waiting_for_khugepaged_is_named():
         seen = observe(victim, "triage")
     assert seen.rise["thp_collapse_alloc"] > 8
     assert findings(seen.triage)[0] == "thp.khugepaged"
+    assert "faults.lock" not in findings(seen.triage)
     assert "scan_sleep_millisecs" in verdict(seen.triage, "thp.khugepaged")["action"]

@@ -10,7 +10,7 @@
 
 #define HUGE_PAGE (2 * MB)
 #define SPARE_ROOM 16
-#define CALLS_BETWEEN_SPLITS 8
+#define CALLS_BETWEEN_SPLITS 200
 #define CHURN_NS 2000000000LL
 
 static size_t size;
@@ -65,10 +65,8 @@ static NOINLINE void churn(char *memory)
             touch(memory + at, PAGE);
         }
         /* This changes nothing, but needs the lock on every kernel. */
-        for (int call = 0; call < CALLS_BETWEEN_SPLITS; call++) {
-            usleep(100);
+        for (int call = 0; call < CALLS_BETWEEN_SPLITS; call++)
             mprotect(memory, size, PROT_READ | PROT_WRITE);
-        }
     }
 }
 

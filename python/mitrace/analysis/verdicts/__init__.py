@@ -86,6 +86,8 @@ def _ask(subject: Subject) -> dict[str, Verdict]:
     verdicts: dict[str, Verdict] = {}
     for verdict in sorted(_raised(subject), key=_severity, reverse=True):
         verdicts.setdefault(verdict.id, verdict)
+    if "thp.khugepaged" in verdicts and thp.khugepaged_holds_up_faults(subject):
+        verdicts.pop("faults.lock", None)
     return verdicts
 
 

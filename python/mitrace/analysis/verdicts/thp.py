@@ -52,6 +52,12 @@ def all_clear(subject: Subject) -> Verdict:
     return Verdict("thp.ok", "ok", "thp", subject.pids, lost_ns, summary, evidence)
 
 
+def khugepaged_holds_up_faults(subject: Subject) -> bool:
+    """Whether it held the address-space lock for most of the time that faults waited for it."""
+    held_ns = subject.tally("thp").counters["khugepaged.in_fault_ns"]
+    return 2 * held_ns > subject.tally("faults").counters["cause.lock"]
+
+
 def _loss(subject: Subject, parts_ns: dict[str, int]) -> Loss:
     """Grades some of the time in each of the named stalls."""
     tally, lost_ns = subject.tally("thp"), sum(parts_ns.values())

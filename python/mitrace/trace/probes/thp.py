@@ -2,7 +2,8 @@
 
 A stall is `compaction`, `reclaim` or `khugepaged` (a wait for it). A process's tally:
 - for each, histogram `STALL` and counters `STALL.count`, `STALL.ns` (without time preempted, as is
-  the histogram), `STALL.preempted_ns` and `STALL.thp_ns` (the part spent for a huge page)
+  the histogram), `STALL.preempted_ns`, `STALL.thp_ns` (the part spent for a huge page) and
+  `STALL.in_fault_ns`
 - counter `count` and histogram `latency`, for all stalls; counter `in_fault_ns`, their time inside
   page faults, which `cost_ns` and the stacks leave to the faults probe when that runs too
 - counters `huge_faults`, `fallbacks`, `scans`, `collapses` and `khugepaged_cpu_ns`
@@ -117,6 +118,7 @@ def _add_stalls(tally: Tally, timing: Timing) -> None:
         counters[f"{stall}.thp_ns"] += timing.total_ns
     if timing.series & IN_FAULT:
         counters["in_fault_ns"] += timing.total_ns
+        counters[f"{stall}.in_fault_ns"] += timing.total_ns
     for name in ("latency", stall):
         tally.histograms[name].merge(timing.histogram)
     thread = tally.tables["threads"][_row(timing.row)]
