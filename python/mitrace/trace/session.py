@@ -143,7 +143,8 @@ def _backend(target: Target, options: Options) -> Backend:
 
 
 def _bpftrace_works(probes: list[str], header: Header) -> bool:
-    backend = _backend(nothing(), Options(probes, backend="bpftrace"))
+    """One probe will tell, and each script takes seconds to compile on a host in trouble."""
+    backend = _backend(nothing(), Options(probes[:1], backend="bpftrace"))
     try:
         backend.attach(header)
     except CannotTraceError:
