@@ -42,7 +42,9 @@ class Meter:
             paused_ns = interval.paused_ns[self._name] = min(
                 self._gap.paused_ns, interval.duration_ns
             )
-            if any(counts.values()) or interval.duration_ns - paused_ns > MIN_MODEL_NS:
+            # An empty window is a sign of calm, unless the kernel's own count can say better.
+            calm = interval.duration_ns - paused_ns > MIN_MODEL_NS
+            if any(counts.values()) or (calm and not self._probe.kernel_counter):
                 self._models = {key: tally.scaled(1, {}) for key, tally in seen.items()}
                 self._modelled_ns = max(MIN_MODEL_NS, interval.duration_ns - paused_ns)
             self._add_missed(interval, sum(counts.values()))
