@@ -22,7 +22,9 @@ from mitrace.host.files import read_choice, read_fields, read_int, read_text
 from tests.support.workload import Workload
 from tests.vm.machine import in_guest
 
-machine = pytest.mark.guest(memory_mb=512, numa_nodes=2, scratch_disk=True, slow_disk=True)
+machine = pytest.mark.guest(
+    memory_mb=512, numa_nodes=2, scratch_disk=True, slow_disk=True, instruction_clock=True
+)
 
 THP = "/sys/kernel/mm/transparent_hugepage"
 NUMA_BALANCING = "/proc/sys/kernel/numa_balancing"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from tests.vm.tools import qemu
+
 CPUS = 2
 DISK_BYTES = 1 << 30
 SLOW_READS_PER_S = 100
@@ -14,10 +16,10 @@ DEFAULT_CPU = {"amd64": "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp", "arm64"
 # With a thread for each CPU, one can go on running code that the other has rewritten. Attaching
 # to a tracepoint rewrites the kernel's, and a busy guest dies with "Oops: int3" (QEMU 7.2 and 10).
 ACCELERATOR = "tcg,thread=single,tb-size=256"
-QEMU = {
-    "amd64": ["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off"],
-    "arm64": ["qemu-system-aarch64", "-machine", "virt"],
-}
+# The guest's clock moves 8 ns for each instruction, so a busy host changes nothing that it can see.
+# The CPUs then also take short turns. By the host's clock, each stands still for 100 ms at a time.
+INSTRUCTION_CLOCK = ["-icount", "shift=3"]
+BOARD = {"amd64": "q35,sata=off,smbus=off", "arm64": "virt"}
 # On a busy host the kernel would distrust its emulated timers, and panic or pick a slow clock.
 BOOT_FLAGS = {"amd64": "console=ttyS0 no_timer_check tsc=reliable", "arm64": "console=ttyAMA0"}
 LAB_FLAG = "mitrace.lab=1"
@@ -34,6 +36,7 @@ class Machine:
     scratch_disk: bool = False
     slow_disk: bool = False
     headers: bool = False
+    instruction_clock: bool = False
 
     def __post_init__(self) -> None:
         if self.numa_nodes not in (1, CPUS):
@@ -49,7 +52,9 @@ class Machine:
         """How to start this machine. Its disks are created, empty, in `scratch`."""
         flags = f"{BOOT_FLAGS[arch]} quiet panic=-1 cryptomgr.notests {LAB_FLAG} {self.append}"
         command = [
-            *QEMU[arch],
+            *qemu(arch),
+            *("-machine", BOARD[arch]),
+            *(INSTRUCTION_CLOCK if self.instruction_clock else []),
             *("-accel", ACCELERATOR, "-nic", "none", "-nodefaults", "-no-reboot"),
             *("-display", "none", "-cpu", self.cpu or DEFAULT_CPU[arch], "-smp", str(CPUS)),
             *("-m", str(self.memory_mb), "-append", flags),

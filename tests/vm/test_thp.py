@@ -19,12 +19,17 @@ COMMANDS = ("faults", "thp", "triage")
 
 @pytest.fixture(scope="module")
 def stalled():
+    """Staged once for each: three tracers would use up the free memory that compaction needs."""
+    return {command: stall_under(command) for command in COMMANDS}
+
+
+def stall_under(command):
     accounts = os.path.exists(DELAY_ACCOUNTING)
     with (
         incidents.settings({DELAY_ACCOUNTING: 1}) if accounts else nullcontext(),
         incidents.compaction() as victim,
     ):
-        seen = observe(victim, *COMMANDS)
+        seen = observe(victim, command)
         seen.delay_ns = compaction_delay_ns(victim.pid) if accounts else None
     return seen
 
@@ -36,20 +41,21 @@ def cured():
 
 
 def test_stalls_are_the_kernels_own_count(stalled):
-    thp = stalled.thp["total"]["thp"]
-    assert stalled.rise["compact_stall"] >= 10
-    assert thp["compaction_stalls"] == pytest.approx(stalled.rise["compact_stall"], rel=0.05, abs=3)
-    assert thp["huge_faults"] == pytest.approx(stalled.rise["thp_fault_alloc"], rel=0.05, abs=3)
+    thp, rise = stalled["thp"].thp["total"]["thp"], stalled["thp"].rise
+    assert rise["compact_stall"] >= 10
+    assert thp["compaction_stalls"] == pytest.approx(rise["compact_stall"], rel=0.05, abs=3)
+    assert thp["huge_faults"] == pytest.approx(rise["thp_fault_alloc"], rel=0.05, abs=3)
 
 
 @pytest.mark.guest(kernels=["6.1", "6.12", "sid", "arm64"])
 def test_stall_time_is_that_of_delay_accounting(stalled):
-    assert stalled.thp["total"]["thp"]["compaction_ns"] == pytest.approx(stalled.delay_ns, rel=0.1)
+    seen = stalled["thp"]
+    assert seen.thp["total"]["thp"]["compaction_ns"] == pytest.approx(seen.delay_ns, rel=0.1)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_compaction_is_named_first_and_once_with_its_code_and_its_cure(stalled, command):
-    report = getattr(stalled, command)
+    report = getattr(stalled[command], command)
     assert findings(report)[0] == "thp.compaction"
     assert verdicts(report).count("thp.compaction") == 1
     found = verdict(report, "thp.compaction")
@@ -64,7 +70,7 @@ def test_with_thp_off_compaction_is_not_named(cured, command):
 
 
 def test_compare_confirms_the_cure_and_names_the_setting(stalled, cured):
-    found = compared(stalled.captures["thp"], cured.captures["thp"])
+    found = compared(stalled["thp"].captures["thp"], cured.captures["thp"])
     assert found["result"] == "improved"
     change = found["host_changes"]["thp_enabled"]
     assert (change["before"], change["after"]) == ("always", "never")
