@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import incidents
 from tests.support.cli import Trace, verdict, verdicts
 from tests.support.workload import Workload, traced
 
@@ -37,6 +38,7 @@ def test_a_pure_workload_has_its_own_cause_and_memory(kind, megabytes, rounds, c
     assert faults["memory"][0]["share"] >= 0.8
 
 
+@incidents.machine  # for its steady clock
 def test_injected_stalls_match_the_workloads_clock_and_are_not_called_disk():
     trace, truth = traced("faults", "userfault", 1, 20, 80)
 

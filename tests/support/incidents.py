@@ -22,14 +22,12 @@ from mitrace.host.files import read_choice, read_fields, read_int, read_text
 from tests.support.workload import Workload
 from tests.vm.machine import in_guest
 
-machine = pytest.mark.guest(
-    memory_mb=512, numa_nodes=2, scratch_disk=True, slow_disk=True, instruction_clock=True
-)
+machine = pytest.mark.guest(memory_mb=512, numa_nodes=2, scratch_disk=True, instruction_clock=True)
 
 THP = "/sys/kernel/mm/transparent_hugepage"
 NUMA_BALANCING = "/proc/sys/kernel/numa_balancing"
 PR_SET_THP_DISABLE = 41
-SLOW_READS = 150
+SLOW_READS, SLOW_READS_PER_S = 150, 100
 
 
 def vmstat():
@@ -146,7 +144,12 @@ def direct_reclaim():
 @contextmanager
 def slow_disk():
     """`look_up_rows` reads a mapped file from a disk that serves 100 reads a second."""
-    with calm(), Workload("slow_faults", "file", SLOW_READS, "/dev/slow") as victim:
+    with (
+        calm(),
+        _cgroup() as (cgroup, enter),
+        Workload("slow_faults", "file", SLOW_READS, "/dev/scratch", prefix=enter) as victim,
+    ):
+        _slow_down_reads(cgroup)
         yield victim
 
 
@@ -155,7 +158,7 @@ def slow_swap():
     """`look_up_rows` reads memory that has been swapped out to that disk."""
     with (
         calm({"/proc/sys/vm/page-cluster": 0}),
-        _swap("/dev/slow"),
+        _swap("/dev/scratch"),
         _cgroup() as (cgroup, enter),
         Workload("slow_faults", "revisit", SLOW_READS, prefix=enter) as victim,
     ):
@@ -164,6 +167,7 @@ def slow_swap():
             (cgroup / "memory.high").write_text("0")
             time.sleep(0.05)
         (cgroup / "memory.high").write_text("max")
+        _slow_down_reads(cgroup)
         yield victim
 
 
@@ -249,6 +253,12 @@ def _cgroup():
         yield path, ["sh", "-c", f'echo $$ >{path}/cgroup.procs && exec "$@"', "sh"]
     finally:
         path.rmdir()
+
+
+def _slow_down_reads(cgroup):
+    """By the guest's clock. QEMU's own throttle goes by the host's."""
+    disk = os.stat("/dev/scratch").st_rdev
+    (cgroup / "io.max").write_text(f"{os.major(disk)}:{os.minor(disk)} riops={SLOW_READS_PER_S}")
 
 
 def _anonymous_bytes(cgroup):

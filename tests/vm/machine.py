@@ -9,7 +9,6 @@ from tests.vm.tools import qemu
 
 CPUS = 2
 DISK_BYTES = 1 << 30
-SLOW_READS_PER_S = 100
 
 # The x86-64-v2 baseline. Richer models are slower to emulate, and this one leaves KPTI off.
 DEFAULT_CPU = {"amd64": "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdtscp", "arm64": "cortex-a72"}
@@ -34,7 +33,6 @@ class Machine:
     append: str = ""
     numa_nodes: int = 1
     scratch_disk: bool = False
-    slow_disk: bool = False
     headers: bool = False
     instruction_clock: bool = False
 
@@ -49,7 +47,7 @@ class Machine:
         return " ".join(f"{name}={getattr(self, name)}" for name in chosen) or "default machine"
 
     def qemu_command(self, arch: str, scratch: Path) -> list[str]:
-        """How to start this machine. Its disks are created, empty, in `scratch`."""
+        """How to start this machine. Its disk is created, empty, in `scratch`."""
         flags = f"{BOOT_FLAGS[arch]} quiet panic=-1 cryptomgr.notests {LAB_FLAG} {self.append}"
         command = [
             *qemu(arch),
@@ -66,9 +64,6 @@ class Machine:
                 command += ["-numa", f"node,nodeid={node},cpus={node},memdev=ram{node}"]
         if self.scratch_disk:
             command += _disk(scratch / "scratch")
-        if self.slow_disk:
-            # Writes stay fast, so that a test can fill the disk quickly.
-            command += _disk(scratch / "slow", f",throttling.iops-read={SLOW_READS_PER_S}")
         return command
 
 
@@ -76,10 +71,10 @@ def in_guest() -> bool:
     return LAB_FLAG in Path("/proc/cmdline").read_text().split()
 
 
-def _disk(image: Path, options: str = "") -> list[str]:
+def _disk(image: Path) -> list[str]:
     with image.open("wb") as file:
         file.truncate(DISK_BYTES)
     return [
-        *("-drive", f"if=none,id={image.name},file={image},format=raw,cache=unsafe{options}"),
+        *("-drive", f"if=none,id={image.name},file={image},format=raw,cache=unsafe"),
         *("-device", f"virtio-blk-pci,drive={image.name},serial={image.name}"),
     ]

@@ -6,16 +6,15 @@ import errno
 import os
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from scripts.support.cache import CHECKOUT
+from tests.support import incidents
 from tests.vm.guest import Guest, GuestDied
-from tests.vm.machine import SLOW_READS_PER_S
 
-well_equipped = pytest.mark.guest(memory_mb=512, numa_nodes=2, scratch_disk=True, slow_disk=True)
+well_equipped = incidents.machine
 
 
 def test_the_hosts_files_are_read_only():
@@ -48,15 +47,7 @@ def test_two_numa_nodes():
 def test_the_scratch_disk_takes_swap():
     subprocess.run("mkswap /dev/scratch && swapon /dev/scratch", shell=True, check=True)
     assert os.path.realpath("/dev/scratch") in Path("/proc/swaps").read_text()
-
-
-@pytest.mark.lab_full
-@well_equipped
-def test_the_slow_disk_is_slow():
-    started = time.monotonic()
-    read = f"dd if=/dev/slow of=/dev/null iflag=direct bs=4k count={2 * SLOW_READS_PER_S}"
-    subprocess.run(read.split(), check=True)
-    assert time.monotonic() - started > 1.5
+    subprocess.run(["swapoff", "/dev/scratch"], check=True)
 
 
 @pytest.mark.lab_full
