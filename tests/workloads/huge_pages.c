@@ -49,11 +49,13 @@ static size_t huge_bytes(void)
     return kb * 1024;
 }
 
+/* Looking takes the address-space lock, so it is put off until khugepaged should be done. */
 static void wait_until_huge(char *memory)
 {
     CHECK(madvise(memory, size, MADV_HUGEPAGE) == 0);
-    while (huge_bytes() < size)
-        usleep(50000);
+    do
+        usleep(500000);
+    while (huge_bytes() < size);
 }
 
 static NOINLINE void churn(char *memory)
