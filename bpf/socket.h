@@ -80,6 +80,10 @@ struct tcp_skb_cb {
     u16 tcp_gso_segs;
 };
 
+struct trace_event_raw_tcp_retransmit_skb {
+    int err;
+};
+
 struct file___tcp {
     void *private_data;
 };

@@ -242,14 +242,15 @@ __noinline int note_retransmit(u64 address, u32 segments, u32 bytes)
     struct sock *sk = (void *)address;
     struct owner *owner = owner_of(sk);
     struct recovery *recovery = recovery_of(sk);
+    u32 total = TCP(sk, total_retrans);
+    u32 seen = recovery ? recovery->segments : owner ? owner->retransmits : total - segments;
 
-    if (!recovery && owner)
-        recovery = new_recovery(sk, owner->retransmits, owner->retransmitted_bytes);
-    else if (!recovery)
-        recovery =
-            new_recovery(sk, TCP(sk, total_retrans) - segments, TCP(sk, bytes_retrans) - bytes);
-    /* Newer kernels also fire for attempts that sent nothing. */
-    if (!recovery || TCP(sk, total_retrans) == recovery->segments)
+    if (total == seen)
+        return 0;
+    if (!recovery)
+        recovery = new_recovery(
+            sk, seen, owner ? owner->retransmitted_bytes : TCP(sk, bytes_retrans) - bytes);
+    if (!recovery)
         return 0;
 
     note_waiting(recovery, sk);
@@ -278,7 +279,11 @@ static __always_inline void *untyped(const void *pointer)
 SEC("tp_btf/tcp_retransmit_skb")
 int BPF_PROG(on_retransmit, struct sock *sk, struct sk_buff *skb)
 {
-    return note_retransmit((u64)untyped(sk), segments_in(untyped(skb)), skb->len);
+    /* Newer kernels also fire for attempts that sent nothing, and pass the error as well. */
+    bool sent = !bpf_core_field_exists(struct trace_event_raw_tcp_retransmit_skb, err) ||
+                (int)((volatile u64 *)ctx)[2] >= 0;
+
+    return note_retransmit((u64)untyped(sk), sent ? segments_in(untyped(skb)) : 0, skb->len);
 }
 
 /* These are counted but not timed: the peer may be a port scanner, for which nobody waits. */

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.cli import Trace, process
 from tests.support.network import DATA, FAR, FAR_V6, MB, NEAR, OTHER_FAR, PORT, Network
+from tests.support.waiting import wait_until
 
 CLEAN_PORT, SERVED_PORT, FORKED_PORT = PORT + 1, PORT + 2, PORT + 3
 SIZE = MB // 2
@@ -136,3 +137,20 @@ def test_percentiles_of_one_connection_are_its_total(scene):
     assert tcp["per_connection"]["count"] == 1
     assert tcp["per_connection"]["p50_ns"] == pytest.approx(tcp["recovery_ns"], rel=0.02)
     assert 0 < tcp["p50_ns"] <= tcp["p99_ns"] <= tcp["max_ns"] <= tcp["recovery_ns"]
+
+
+def test_an_attempt_that_sent_nothing_is_not_counted():
+    """The timer of a newly accepted socket finds its segment still in a slow local queue."""
+    with (
+        Network() as net,
+        net.near.server("serve", 32 * MB) as server,  # too much to buffer and close
+        net.far.client(NEAR, 0) as fetcher,
+    ):
+        net.near.qdisc("tbf rate 8kbit burst 2k limit 1m")
+        with Trace("tcp", "-p", server.pid, "--interval", "60s") as trace:
+            fetcher.start()
+            wait_until(lambda: net.near.counter("TcpExtTCPTimeouts"))
+            net.near.qdisc("tbf rate 1gbit burst 64k limit 1m")
+            fetcher.result()
+            net.near.wait_until_quiet()
+        assert trace.report["total"]["tcp"]["retransmits"] == net.near.counter("TcpRetransSegs")
