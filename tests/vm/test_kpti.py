@@ -1,7 +1,6 @@
 """Splunk's incident: one machine, booted with and without page-table isolation."""
 
 import json
-from statistics import median
 from types import SimpleNamespace
 
 import pytest
@@ -17,13 +16,20 @@ RUNS = 3
 
 @pytest.fixture(scope="module")
 def boots(lab_kernel, tmp_path_factory):
-    """Nehalem has Meltdown, so KPTI is on unless a boot flag says otherwise."""
-    reads = f"{workload_path('reads')} 20000 1 </dev/null"
+    """Nehalem has Meltdown, so KPTI is on unless a boot flag says otherwise.
+
+    A neighbour on the host's core nearly halves the guest's speed for seconds at a time. So the
+    estimate and the measurement take turns, and of each the least disturbed run counts.
+    """
+    reads = workload_path("reads")
     script = f"""set -e
+        exec </dev/null
+        untraced() {{ for _ in $(seq 5); do {reads} 2000 1 | grep read_ns; done; }}
+        untraced
         for run in $(seq {RUNS}); do
-            {reads} | grep read_ns
-            mitrace syscalls --budget off --json -o $MITRACE_VM_OUT/$run.mitrace -- {reads}\
-                | tr -d '\\n'; echo
+            mitrace syscalls --budget off --json -o $MITRACE_VM_OUT/$run.mitrace \
+                -- {reads} 20000 1 | tr -d '\\n'; echo
+            untraced
         done"""
 
     def boot(flags):
@@ -31,12 +37,13 @@ def boots(lab_kernel, tmp_path_factory):
         result = Guest(lab_kernel, out=folder, cpu="Nehalem", append=flags).run(script)
         assert result.returncode == 0, result.stderr
         lines = [json.loads(line) for line in result.stdout.splitlines()]
-        syscalls = [report["total"]["syscalls"] for report in lines[1::2]]
+        reports = [line for line in lines if "total" in line]
+        syscalls = [report["total"]["syscalls"] for report in reports]
         return SimpleNamespace(
             folder=folder,
-            report=lines[-1],
-            read_ns=median(untraced["read_ns"] for untraced in lines[::2]),
-            estimate_ns=median(it["entry_exit_ns"] / it["count"] for it in syscalls),
+            report=reports[-1],
+            read_ns=min(line["read_ns"] for line in lines if "read_ns" in line),
+            estimate_ns=min(it["entry_exit_ns"] / it["count"] for it in syscalls),
         )
 
     return boot("nopti"), boot("")
