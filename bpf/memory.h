@@ -84,8 +84,10 @@ static __always_inline s64 anon_pages(struct task_struct *task)
 {
     void *mm = LOAD(task, mm);
 
+    /* Not LOAD: 6.1's verifier cannot follow a plain load into an array of a typedef's structs. */
     if (bpf_core_type_exists(struct mm_rss_stat))
-        return LOAD((struct mm_struct___atomic_rss *)mm, rss_stat.count[MM_ANONPAGES].counter);
+        return BPF_CORE_READ((struct mm_struct___atomic_rss *)mm,
+                             rss_stat.count[MM_ANONPAGES].counter);
     return LOAD((struct mm_struct___percpu_rss *)mm, rss_stat[MM_ANONPAGES].count);
 }
 

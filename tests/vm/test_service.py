@@ -41,7 +41,7 @@ def paranoid():
 def service(unit, folder):
     """Yields what mitrace has logged once it traces, or has given up."""
     log = folder / "log"
-    log.touch()
+    log.write_text("")
     unit = re.sub(r"(?<=ExecStart=)\S+", MITRACE, unit) + ADAPTATIONS.format(log=log)
     (folder / "mitrace-export.service").write_text(unit)
     CGROUP.mkdir(exist_ok=True)
