@@ -118,7 +118,8 @@ static __always_inline enum cause anon_fault_kind(struct clues *clues, u64 addre
 }
 
 static __always_inline enum cause fault_kind(struct clues *clues, struct task_struct *task,
-                                             u64 address, u64 work_ns, bool major, bool waited)
+                                             u64 address, u64 work_ns, bool major, bool waited,
+                                             bool compacted)
 {
     if (clues->mapping.flags & VM_HUGETLB)
         return CAUSE_HUGE_PAGE;
@@ -126,6 +127,9 @@ static __always_inline enum cause fault_kind(struct clues *clues, struct task_st
         return CAUSE_NUMA;
     if (clues->mapping.file)
         return file_fault_kind(clues, major);
+    /* Even if it got none: draining every CPU's free lists between tries dwarfs a small fault. */
+    if (compacted)
+        return CAUSE_HUGE_PAGE;
     if (work_ns >= HUGE_PAGE_MIN_NS &&
         (s32)(anon_pages(task) - clues->anon_pages) >= HUGE_PAGE_MIN_PAGES)
         return CAUSE_HUGE_PAGE;

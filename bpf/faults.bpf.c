@@ -216,13 +216,14 @@ static __always_inline int end_fault(bool from_vmacache)
     u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - fault->start_ns;
     u64 waited_ns = count_waits(thread);
     bool major = (u8)LOAD(task, maj_flt) != fault->majors_before;
+    bool compacted = fault->waited && fault->waits_ns[CAUSE_COMPACTION];
 
     fault->start_ns = 0;
     if (fault->in_kernel)
         thread->kernel_fault_cpu_ns += duration_ns - (fault->waited ? fault->off_cpu_ns : 0);
     refresh_mapping(&fault->clues, fault->address, now_ns, from_vmacache);
     enum cause kind = fault_kind(&fault->clues, task, fault->address, duration_ns - waited_ns,
-                                 major, fault->waited);
+                                 major, fault->waited, compacted);
     barrier_var(kind);
     add_timing(thread->process, PROBE_FAULTS, kind + major * SERIES_MAJOR, thread->tid, duration_ns,
                waited_ns);

@@ -68,6 +68,10 @@ def test_huge_pages_alone_never_warn():
     assert judge(faulting(huge_page=900)) == [("faults.storm", "info")]
 
 
+def test_huge_pages_are_not_praised_while_they_stall():
+    assert judge(faulting(huge_page=550, compaction=400)) == [("thp.compaction", "critical")]
+
+
 def test_one_stalled_thread_is_not_hidden_by_a_hundred_idle_ones():
     assert judge(faulting(threads=100, io=300)) == [("faults.io", "critical")]
 

@@ -11,7 +11,7 @@ from tests.support.workload import workload_path
 from tests.vm.guest import Guest
 
 X86 = ["5.10", "6.1", "6.12", "sid"]
-RUNS = 3
+RUNS = 5
 
 
 @pytest.fixture(scope="module")
