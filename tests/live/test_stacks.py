@@ -1,6 +1,5 @@
 """Stacks are whole, and weighted as the time was spent."""
 
-import os
 import shutil
 import signal
 from contextlib import ExitStack
@@ -18,9 +17,8 @@ from tests.support.stacks import (
     weight_with,
     whole_share,
 )
-from tests.support.workload import Workload, traced, workload_path
+from tests.support.workload import IS_X86, Workload, on_x86, traced, workload_path
 
-IS_X86 = os.uname().machine == "x86_64"
 SPLIT_MS = 2500
 LINKER = ("_dl_runtime_resolve", "ld-linux")  # with its debug file, and without
 
@@ -79,7 +77,7 @@ def main_and_below(stack):
     return stack[stack.index("main") :]
 
 
-@pytest.mark.parametrize("shape", [name for name in ("workers", "i386") if name in SHAPES])
+@pytest.mark.parametrize("shape", ["workers", *on_x86("i386")])
 def test_reaches_main(stacks_of, shape):
     main, one_round, caller, leaf = main_and_below(heaviest(stacks_of(shape)))
     assert (main, one_round, leaf) == ("main", "one_round", "touch_pages")

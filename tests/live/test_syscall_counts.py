@@ -1,18 +1,15 @@
 """Counts, errors and names, against the workload's own numbers and against syscount."""
 
-import os
-
 import pytest
 
 from tests.support.cli import Trace, folded, mitrace, process
 from tests.support.syscount import syscount
 from tests.support.waiting import wait_until_asleep
-from tests.support.workload import Workload, traced, workload_path
+from tests.support.workload import IS_X86, Workload, on_x86, traced, workload_path
 
 EVERY_CALL = ("--budget", "off")
 COUNT = 2000
-X86 = os.uname().machine == "x86_64"
-PROGRAMS = ["known_calls", *["known_calls_i386"] * X86]
+PROGRAMS = ["known_calls", *["known_calls_i386"] * IS_X86]
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +22,7 @@ def calls():
         return dict(zip(PROGRAMS, found))
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("program", ["known_calls", *on_x86("known_calls_i386")])
 def test_counts_and_errors_are_exact_and_named(calls, program):
     syscalls, truth = calls[program]
     by_name, errors = syscalls["by_name"], truth["each_error"]
@@ -91,7 +88,7 @@ def test_calls_that_seccomp_refuses_are_counted():
 def test_tlb_flushes_are_counted():
     trace, truth = traced("syscalls", "storm", "faults", 200, options=EVERY_CALL)
     syscalls = trace.report["total"]["syscalls"]
-    if X86:  # Each madvise that drops pages flushes them.
+    if IS_X86:  # Each madvise that drops pages flushes them.
         assert syscalls["by_name"]["madvise"]["count"] == truth["events"] // 256
         assert syscalls["tlb_flushes_per_s"] >= 0.9 * syscalls["by_name"]["madvise"]["per_s"]
     else:
