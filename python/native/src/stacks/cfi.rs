@@ -5,7 +5,7 @@ use framehop::{
     UnwindRegsNative, Unwinder, UnwinderNative,
 };
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, LittleEndian, RegisterRule, UnwindContext,
+    AArch64, BaseAddresses, CfaRule, CieOrFde, EhFrame, LittleEndian, RegisterRule, UnwindContext,
     UnwindSection, UnwindTableRow,
 };
 
@@ -132,6 +132,21 @@ impl Cfi {
             sp,
             ..registers
         })
+    }
+
+    /// The stack pointer of an arm64 function, from its frame pointer. `None` if it made no link.
+    pub fn sp_by_link(&self, address: u64, fp: u64) -> Option<u64> {
+        let row = self.row(address)?;
+        let RegisterRule::Offset(link_at) = row.register(AArch64::X29)? else {
+            return None;
+        };
+        match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } if register == AArch64::SP => {
+                fp.checked_add_signed(link_at.checked_add(offset)?.checked_neg()?)
+            }
+            // The table counts from the frame pointer, so a bound will do.
+            _ => Some(fp),
+        }
     }
 
     fn row(&self, address: u64) -> Option<UnwindTableRow<usize>> {

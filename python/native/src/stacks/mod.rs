@@ -19,6 +19,7 @@ mod process;
 mod procfs;
 mod reader;
 mod ring;
+mod signal;
 mod stack;
 mod tracker;
 mod unwind;

@@ -6,6 +6,7 @@ use super::binary::Binary;
 use super::cfi::RuleCache;
 use super::event::{Registers, Sample};
 use super::mappings::{Code, Mapping, Mappings};
+use super::signal;
 use super::stack::{Frame, Stack};
 
 const MAX_FRAMES: usize = 512;
@@ -15,6 +16,9 @@ const ADDRESS_MASK: u64 = if IS_ARM64 { (1 << 48) - 1 } else { u64::MAX };
 
 pub enum Step {
     Caller(Registers),
+    /// A caller found by frame pointer. Its stack pointer is right if the link topped the frame,
+    /// which on arm64 it need not.
+    Linked(Registers),
     /// The frame below is a signal handler's, and these registers are of what it interrupted.
     Interrupted(Registers),
     Root,
@@ -29,6 +33,7 @@ pub fn unwind(sample: &Sample<'_>, mappings: Option<&Mappings>, cache: &mut Rule
         cache,
         registers: header.registers,
         interrupted: true,
+        linked: false,
         checked: None,
         callee_address: None,
     };
@@ -36,11 +41,12 @@ pub fn unwind(sample: &Sample<'_>, mappings: Option<&Mappings>, cache: &mut Rule
     let whole = loop {
         let (frame, step) = walk.step();
         frames.push(frame);
+        walk.linked = matches!(step, Step::Linked(_));
         (walk.registers, walk.interrupted) = match step {
             Step::Root => break true,
             _ if frames.len() == MAX_FRAMES => break false,
             Step::Lost => break false,
-            Step::Caller(registers) => (registers, false),
+            Step::Caller(registers) | Step::Linked(registers) => (registers, false),
             Step::Interrupted(registers) => (registers, true),
         };
     };
@@ -64,6 +70,8 @@ struct Walk<'a> {
     registers: Registers,
     /// The function was stopped at any instruction, and not at a call.
     interrupted: bool,
+    /// The last step was a [`Step::Linked`].
+    linked: bool,
     /// The binary last found intact, to save asking again at each frame.
     checked: Option<&'a Arc<Binary>>,
     /// Where the last step was taken by an unwind table, if that was in the same binary.
@@ -136,6 +144,8 @@ impl<'a> Walk<'a> {
         else {
             let step = if binary.is_entry(address, None) {
                 Step::Root
+            } else if self.is_arm64_signal_frame() {
+                return (frame(address + 1), self.out_of_signal());
             } else {
                 self.by_guess()
             };
@@ -144,6 +154,11 @@ impl<'a> Walk<'a> {
         if function.is_trampoline && !self.interrupted {
             // Nothing called it, so it has no instruction before the one returned to.
             return (frame(address + 1), self.out_of_signal());
+        }
+        let fp = self.registers.fp;
+        let sp_by_link = || IS_ARM64.then(|| cfi.sp_by_link(address, fp)).flatten();
+        if self.linked {
+            self.registers.sp = sp_by_link().unwrap_or(self.registers.sp);
         }
         let step = if binary.is_entry(address, Some(function.start)) {
             Step::Root
@@ -157,9 +172,9 @@ impl<'a> Walk<'a> {
             )
         };
         let step = match (step, self.callee_address.replace(address)) {
-            // All arm64 code keeps the frame pointer. On x86 it would skip frames unnoticed.
-            (Step::Lost, _) if IS_ARM64 => self.by_frame_pointer(),
-            (Step::Lost, Some(callee)) => cfi
+            // Out of a function that made no link, the frame pointer would skip frames unnoticed.
+            (Step::Lost, _) if sp_by_link().is_some() => self.by_frame_pointer(),
+            (Step::Lost, Some(callee)) if !IS_ARM64 => cfi
                 .step_with_saved_base(address, callee, self.registers, self.sample)
                 .map_or(Step::Lost, Step::Caller),
             (step, _) => step,
@@ -179,24 +194,18 @@ impl<'a> Walk<'a> {
 
     fn by_frame_pointer(&self) -> Step {
         let (fp, word_bytes) = (self.registers.fp, self.sample.word_bytes());
-        // On arm64 the link can lie anywhere in a frame, so the caller's stack pointer is unknown.
-        let sp = if IS_ARM64 {
-            0
-        } else {
-            fp.wrapping_add(2 * word_bytes)
-        };
         let caller = || {
             // Go switches stacks within a chain, so it may lead down as well as up.
             let next_fp = self.sample.word(fp).filter(|&next_fp| next_fp != fp)?;
             let ip = self.sample.word(fp + word_bytes).filter(|&ip| ip != 0)?;
             Some(Registers {
                 ip,
-                sp,
+                sp: fp.wrapping_add(2 * word_bytes),
                 fp: next_fp,
                 lr: ip,
             })
         };
-        caller().map_or(Step::Lost, Step::Caller)
+        caller().map_or(Step::Lost, Step::Linked)
     }
 
     /// Out of a function that has not touched the stack, where the frame pointer is its caller's.
@@ -219,27 +228,21 @@ impl<'a> Walk<'a> {
             .map_or(Step::Lost, Step::Caller)
     }
 
-    /// The kernel saved the registers in a `ucontext_t`. On arm64 it also links the frame pointers.
     fn out_of_signal(&self) -> Step {
-        const REGISTERS_IN_UCONTEXT: u64 = 40;
-        const RBP: u64 = 10;
-        const RSP: u64 = 15;
-        const RIP: u64 = 16;
-        if IS_ARM64 {
-            return self.by_frame_pointer();
-        }
-        let saved = |index| {
-            self.sample
-                .word(self.registers.sp + REGISTERS_IN_UCONTEXT + 8 * index)
+        signal::saved_registers(self.sample, self.registers.sp)
+            .map_or(Step::Lost, Step::Interrupted)
+    }
+
+    /// arm64's trampoline has no unwind table, but its link repeats two of the saved registers.
+    fn is_arm64_signal_frame(&self) -> bool {
+        let Registers { sp, fp, .. } = self.registers;
+        let repeats = |saved: Registers| {
+            saved.lr != 0
+                && self.sample.word(fp) == Some(saved.fp)
+                && self.sample.word(fp.wrapping_add(8)) == Some(saved.lr)
         };
-        let registers = || {
-            Some(Registers {
-                ip: saved(RIP)?,
-                sp: saved(RSP)?,
-                fp: saved(RBP)?,
-                lr: 0,
-            })
-        };
-        registers().map_or(Step::Lost, Step::Interrupted)
+        IS_ARM64
+            && !self.interrupted
+            && signal::saved_registers(self.sample, sp).is_some_and(repeats)
     }
 }
