@@ -1,8 +1,8 @@
 """A capture of each released format opens whole, and its report keeps every key and figure.
 
 The samples were recorded in a guest: `triage` on a cache that stalls in compaction and a sender
-that loses packets. Beside each lies the JSON that the live run printed. Never replace
-one; add a sample when the format's version rises.
+that loses packets. Beside each lies the JSON that the live run printed, which changes only where a
+wrong result is corrected. Never replace a sample; add one when the format's version rises.
 """
 
 import gzip

@@ -88,6 +88,14 @@ def test_a_lock_that_khugepaged_holds_is_reported_once(held_ms, also):
     assert {it.id for it in found if it.reaches("warning")} == {"thp.khugepaged", *also}
 
 
+@pytest.mark.parametrize(("stall", "cause"), [("compaction", "compaction"), ("khugepaged", "lock")])
+def test_faults_are_not_cleared_of_a_stall_that_thp_reports(stall, cause):
+    waits = stalls(**{stall: 300})
+    waits.counters["khugepaged.in_fault_ns"] = 190 * MS
+    found = report(thp=waits, faults=made_up.faults(**{cause: 200 * MS})).verdicts
+    assert [it.id for it in found] == [f"thp.{stall}"]
+
+
 def test_the_mildest_step_comes_first():
     action = advice()
     steps = ["echo defer", "(now: always)", "Price", "Undo", "enabled to madvise", "prctl", "never"]

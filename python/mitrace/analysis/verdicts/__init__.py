@@ -45,13 +45,18 @@ def judge(target: Subject, brief: Iterable[Verdict] = ()) -> list[Verdict]:
         blind = visibility.blind_probe(target, probe)
         if blind:
             found.append(blind)
-        elif not any(_speaks_of(verdict, probe) for verdict in found):
+        elif not any(_speaks_for(verdict, probe, target) for verdict in found):
             found.append(RULES[probe].all_clear(target))
     return _ranked(found)
 
 
-def _speaks_of(verdict: Verdict, probe: str) -> bool:
-    return verdict.probe == probe or verdict.id.startswith(f"{probe}.")
+def _speaks_for(verdict: Verdict, probe: str, target: Subject) -> bool:
+    """Also where the probe's own verdict gave way to this one, which has the same cause."""
+    if verdict.probe == probe or verdict.id.startswith(f"{probe}."):
+        return True
+    pids = set(verdict.pids)
+    keys = [key for key in target.keys if key.pid in pids]
+    return bool(keys) and any(RULES[probe].judge(replace(target, keys=keys)))
 
 
 def _search(target: Subject) -> list[Verdict]:
