@@ -36,26 +36,35 @@ static NOINLINE void fill_cache(char *memory)
         touch(memory + at, PAGE);
 }
 
-static size_t huge_bytes(void)
+static size_t number_in(const char *path, const char *format)
 {
-    FILE *totals = fopen("/proc/self/smaps_rollup", "r");
+    FILE *file = fopen(path, "r");
     char line[256];
-    size_t kb = 0;
+    size_t number = 0;
 
-    CHECK(totals);
-    while (fgets(line, sizeof(line), totals))
-        sscanf(line, "AnonHugePages: %zu", &kb);
-    fclose(totals);
-    return kb * 1024;
+    CHECK(file);
+    while (fgets(line, sizeof(line), file))
+        sscanf(line, format, &number);
+    fclose(file);
+    return number;
 }
 
-/* Looking takes the address-space lock, so it is put off until khugepaged should be done. */
+static size_t bytes_collapsed_on_host(void)
+{
+    return number_in("/proc/vmstat", "thp_collapse_alloc %zu") * HUGE_PAGE;
+}
+
+/* A look at our own memory takes the address-space lock, so it waits until khugepaged is done. */
 static void wait_until_huge(char *memory)
 {
+    size_t before = bytes_collapsed_on_host();
+
     CHECK(madvise(memory, size, MADV_HUGEPAGE) == 0);
+    while (bytes_collapsed_on_host() - before < size)
+        usleep(100000);
     do
         usleep(500000);
-    while (huge_bytes() < size);
+    while (number_in("/proc/self/smaps_rollup", "AnonHugePages: %zu") * 1024 < size);
 }
 
 static NOINLINE void churn(char *memory)
