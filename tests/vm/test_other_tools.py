@@ -70,8 +70,9 @@ def test_khugepaged_counts_the_kernels_collapses(version):
 def test_the_backends_agree_on_compaction():
     with (
         compaction_later() as (victim, stall),
-        Trace("thp", "-p", victim.pid, "--backend", "bpftrace", env=environment("0.23")) as second,
+        # First, so that its clock stops before the script's slow handler runs.
         Trace("thp", "-p", victim.pid) as core,
+        Trace("thp", "-p", victim.pid, "--backend", "bpftrace", env=environment("0.23")) as second,
     ):
         stall()
     ours, theirs = (trace.report["total"]["thp"] for trace in (second, core))
