@@ -186,6 +186,9 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
     u32 parent_pid = visible_pid(parent), pid = visible_pid(child);
 
+    /* A thread whose exit went unseen may have had this address. */
+    if (traced_thread(child))
+        bpf_map_delete_elem(&threads, &child);
     if (pid == parent_pid) {
         add_thread(child, pid);
         return 0;
@@ -245,8 +248,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(on_exit, struct task_struct *task)
+static __always_inline int leave(struct task_struct *task)
 {
     struct thread *thread = traced_thread(task);
 
@@ -256,6 +258,19 @@ int BPF_PROG(on_exit, struct task_struct *task)
         bpf_map_delete_elem(&leavers, &task);
     drop_thread(task, BPF_CORE_READ(task, signal, live.counter) == 0);
     return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    return leave(task);
+}
+
+/* Linux 7 can preempt a program, and then skips it on that CPU until that run has finished. */
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit_if_skipped, struct task_struct *task)
+{
+    return traced_thread(task) ? leave(task) : 0;
 }
 
 /* Loaded for --comm only. This fires just before the name changes. */

@@ -40,6 +40,13 @@ def test_a_new_threads_return_from_clone_is_no_call(calls):
     assert sum(call["count"] - call["errors"] for call in clones) == 1
 
 
+def test_a_crowd_of_threads_loses_no_call_unreported():
+    """Each unmaps its memory once and exits. On Linux 7 they preempt each other's probes."""
+    trace, _ = traced("syscalls", "family", "old-threads", 200, 64, options=EVERY_CALL)
+    seen = trace.report["total"]["syscalls"]["by_name"]["munmap"]["count"]
+    assert seen + trace.report["quality"]["lost"].get("skipped_runs", 0) >= 200
+
+
 def test_times_are_ordered(calls):
     getppid = calls["known_calls"][0]["by_name"]["getppid"]
     assert 0 < getppid["p50_ns"] <= getppid["p99_ns"] <= getppid["max_ns"]

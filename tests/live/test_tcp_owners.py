@@ -64,7 +64,7 @@ def about(segments):
 def test_the_total_is_the_namespaces(scene):
     assert scene.total > 50
     assert scene.report["total"]["tcp"]["retransmits"] == pytest.approx(scene.total, rel=0.02)
-    assert scene.report["quality"]["lost"] == {}
+    assert scene.report["quality"]["lost"].keys() <= {"skipped_runs"}
 
 
 @pytest.mark.parametrize("name", ["send", "early", "ipv6", "short", "abandon", "server"])

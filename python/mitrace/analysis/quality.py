@@ -18,6 +18,8 @@ LOSSES = {
     "stacks": "{n} stack samples did not fit the buffer. Totals are not affected.",
     "threads": "{n} threads or processes did not fit the kernel's tables, and were not traced.",
     "connections": "{n} connections did not fit the kernel's tables.",
+    "skipped_runs": "The kernel hid up to {n} events, of any process, from a probe that was busy "
+    "with another on that CPU. Counts may be low.",
     "bpftrace": "bpftrace dropped events or filled a map {n} times, so totals are low.",
     **{f"{probe}_probe": f"The {probe} probe stopped early." for probe in PROBES},
     "merged_stacks": "{n} of the lightest stacks are summed under [other stacks].",

@@ -98,6 +98,8 @@ class CoreBackend(Backend):
         for meter in self._meters:
             meter.complete(interval)
         interval.lost.update(self._tasks.take_losses())
+        if skipped := self._take_skipped():
+            interval.lost["skipped_runs"] += skipped
         if process_key(*OTHER_PROCESSES) in interval.processes:
             interval.notes.append(CROWDED)
         self._name_processes(interval)
@@ -111,6 +113,11 @@ class CoreBackend(Backend):
         if hasattr(self, "_tasks"):
             self._tasks.close()
             del self._tasks
+
+    def _take_skipped(self) -> int:
+        of_probes = sum(probe.programs.take_skipped() for probe in self._probes.values())
+        # A second program stands in for the exit hook.
+        return of_probes + self._tasks.programs.take_skipped(but={"on_exit"})
 
     def _start(self, name: str, kernel: _native.KernelTypes, header: Header) -> None:
         with loading(f"the {name} probe"):

@@ -5,18 +5,20 @@ from __future__ import annotations
 import errno
 import os
 import resource
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 
 from mitrace import _native
 from mitrace.errors import CannotTraceError
 from mitrace.host import obstacles
+from mitrace.host.files import read_fields
 
 
 class Programs:
     def __init__(self, bpf: _native.Object) -> None:
         self.bpf = bpf
         self._links: dict[str, _native.Link] = {}
+        self._skipped = 0
 
     def attach(self, *names: str) -> None:
         """Attaches the named programs in order, or else every tracepoint and iterator."""
@@ -33,6 +35,17 @@ class Programs:
 
     def iterate(self, name: str) -> bytes:
         return self._links[name].iterate()
+
+    def take_skipped(self, but: Container[str] = ()) -> int:
+        """Runs that the kernel left out since the last call. Before 5.12 it does not count them."""
+        before = self._skipped
+        names = [name for name in self.bpf.programs() if name not in but]
+        self._skipped = sum(_skipped_runs(self.bpf.program_fd(name)) for name in names)
+        return max(0, self._skipped - before)
+
+
+def _skipped_runs(program_fd: int) -> int:
+    return int(read_fields(f"/proc/self/fdinfo/{program_fd}").get("recursion_misses", 0))
 
 
 @contextmanager
