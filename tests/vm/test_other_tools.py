@@ -71,11 +71,13 @@ def test_the_backends_agree_on_compaction():
     with (
         compaction_later() as (victim, stall),
         # First, so that its clock stops before the script's slow handler runs.
-        Trace("thp", "-p", victim.pid) as core,
+        Trace("thp", "-p", victim.pid) as timer,
         Trace("thp", "-p", victim.pid, "--backend", "bpftrace", env=environment("0.23")) as second,
+        # Last, so that the time that bpftrace takes to compile does not dilute its verdict.
+        Trace("thp", "-p", victim.pid) as core,
     ):
         stall()
-    ours, theirs = (trace.report["total"]["thp"] for trace in (second, core))
+    ours, theirs = (trace.report["total"]["thp"] for trace in (second, timer))
     assert ours["compaction_stalls"] == pytest.approx(theirs["compaction_stalls"], rel=0.01)
     assert ours["compaction_ns"] == pytest.approx(theirs["compaction_ns"], rel=0.05)
     assert findings(second.report)[0] == findings(core.report)[0] == "thp.compaction"
