@@ -41,13 +41,14 @@ def judge(target: Subject, brief: Iterable[Verdict] = ()) -> list[Verdict]:
     found = _search(target)
     graver = [v for v in brief if not any(it.id == v.id and it.reaches(v.level) for it in found)]
     found = [it for it in found if all(it.id != verdict.id for verdict in graver)] + graver
+    on_probes = []
     for probe in target.header.probes:
         blind = visibility.blind_probe(target, probe)
         if blind:
-            found.append(blind)
+            on_probes.append(blind)
         elif not any(_speaks_for(verdict, probe, target) for verdict in found):
-            found.append(RULES[probe].all_clear(target))
-    return _ranked(found)
+            on_probes.append(RULES[probe].all_clear(target))
+    return _ranked(found + on_probes)
 
 
 def _speaks_for(verdict: Verdict, probe: str, target: Subject) -> bool:

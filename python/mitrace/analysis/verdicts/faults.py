@@ -46,16 +46,17 @@ STORM_DOING = {
 
 
 def judge(subject: Subject) -> Iterator[Verdict]:
-    stalled_on: list[str] = []
+    compacting = False
     for stall in STALLS:
         lost_ns = _time_ns(subject, stall.causes)
         share = _stall_share(subject, stall.causes)
         level = common.grade_stall(subject, lost_ns, share, _longest_ns(subject, stall.causes))
         if level == "ok":
             continue
-        stalled_on += stall.causes
-        if stall.id == "thp.compaction" and not thp_advice.faults_stall_for_thp(subject):
-            stall = stall._replace(doing="compacting memory, though not for huge pages")
+        if stall.id == "thp.compaction":
+            compacting = True
+            if not thp_advice.faults_stall_for_thp(subject):
+                stall = stall._replace(doing="compacting memory, though not for huge pages")
         yield _verdict(subject, stall, level)
 
     # Huge pages cost less than the small faults that they replace, so they never raise a warning.
@@ -72,9 +73,7 @@ def judge(subject: Subject) -> Iterator[Verdict]:
         storm = _verdict(subject, Finding("faults.storm", (top,), STORM_DOING[top]), level)
         storm.lost_ns = _time_ns(subject, tuple(rest))
         yield storm
-    elif (
-        "compaction" not in stalled_on and _grade_work(subject, ("huge_page",), STORM_SHARE) != "ok"
-    ):
+    elif not compacting and _grade_work(subject, ("huge_page",), STORM_SHARE) != "ok":
         yield _verdict(
             subject, Finding("faults.storm", ("huge_page",), STORM_DOING["huge_page"]), "info"
         )
