@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import Trace
+from tests.vm.kernels import X86_KERNELS
 
 ROOT = Path(__file__).parents[2]
 IS_X86 = os.uname().machine == "x86_64"
@@ -17,7 +18,7 @@ IS_X86 = os.uname().machine == "x86_64"
 
 def on_x86(parameter):
     """A test's parameter for x86 alone. The mark is for the host, which picks a guest's tests."""
-    x86_guests = pytest.mark.guest(kernels=["5.10", "6.1", "6.12", "sid"])
+    x86_guests = pytest.mark.guest(kernels=X86_KERNELS)
     return [pytest.param(parameter, marks=x86_guests)] if IS_X86 else []
 
 

@@ -70,6 +70,7 @@ KERNELS = {
         Kernel("arm64", "bookworm", "linux-image-6.12-arm64", arch="arm64"),
     )
 }
+X86_KERNELS = [name for name, kernel in KERNELS.items() if kernel.arch == "amd64"]
 DEFAULT_KERNEL = "6.12"
 
 

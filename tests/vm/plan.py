@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from scripts.support.run import Failure
-from tests.vm.kernels import KERNELS
+from tests.vm.kernels import KERNELS, X86_KERNELS
 from tests.vm.machine import Machine
 
 
@@ -72,5 +72,5 @@ def _needs(test: pytest.Item) -> tuple[list[str], Machine | None]:
     except (TypeError, ValueError) as error:
         raise Failure(f"{test.nodeid}: bad guest marker: {error}") from None
     if machine.cpu:  # The models that tests name are x86's.
-        kernels = [name for name in kernels if KERNELS[name].arch == "amd64"]
+        kernels = [name for name in kernels if name in X86_KERNELS]
     return kernels, None if test.get_closest_marker("boots_guests") else machine

@@ -8,8 +8,9 @@ from tests.support import incidents
 from tests.support.cli import verdict, verdicts
 from tests.support.observe import findings
 from tests.support.workload import traced
+from tests.vm.kernels import X86_KERNELS
 
-pytestmark = pytest.mark.guest(kernels=["5.10", "6.1", "6.12", "sid"])
+pytestmark = pytest.mark.guest(kernels=X86_KERNELS)
 
 CURRENT = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 

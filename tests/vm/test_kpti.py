@@ -9,8 +9,8 @@ from tests.support.cli import mitrace, verdict
 from tests.support.observe import compared
 from tests.support.workload import workload_path
 from tests.vm.guest import Guest
+from tests.vm.kernels import X86_KERNELS
 
-X86 = ["5.10", "6.1", "6.12", "sid"]
 RUNS = 5
 
 
@@ -50,7 +50,7 @@ def boots(lab_kernel, tmp_path_factory):
 
 
 @pytest.mark.boots_guests
-@pytest.mark.guest(kernels=X86)
+@pytest.mark.guest(kernels=X86_KERNELS)
 class TestBothWays:
     def test_host_pti_is_right(self, boots):
         assert [boot.report["host"]["pti"] for boot in boots] == [False, True]
@@ -74,7 +74,7 @@ class TestBothWays:
 
 
 @pytest.mark.lab_full
-@pytest.mark.guest(append="pti=on", kernels=X86)
+@pytest.mark.guest(append="pti=on", kernels=X86_KERNELS)
 def test_kpti_is_seen_where_the_kernel_says_not_affected():
     host = json.loads(mitrace("doctor", "--json").stdout)["host"]
     assert host["mitigations"]["meltdown"] == "Not affected"

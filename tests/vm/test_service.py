@@ -12,8 +12,9 @@ from tests.support.cli import MITRACE
 from tests.support.metrics import fetch, samples
 from tests.support.waiting import wait_until
 from tests.support.workload import ROOT
+from tests.vm.kernels import X86_KERNELS
 
-pytestmark = [pytest.mark.lab_full, pytest.mark.guest(kernels=["5.10", "6.1", "6.12", "sid"])]
+pytestmark = [pytest.mark.lab_full, pytest.mark.guest(kernels=X86_KERNELS)]
 
 UNIT = (ROOT / "docs/fleet/mitrace-export.service").read_text()
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
