@@ -112,6 +112,18 @@ def test_fewer_and_dearer_faults_that_take_less_time_are_an_improvement(machine)
     assert compared(huge, small).result == "regressed"
 
 
+@pytest.mark.parametrize(("each_ms", "result"), [(5.5, "regressed"), (2, "improved")])
+def test_fewer_and_longer_recoveries_must_halve_the_time_lost(machine, each_ms, result):
+    def sender(episodes, ms):
+        tcp = Tally()
+        lost_ns = round(episodes * ms * MS * machine.noise())
+        tcp.counters.update(count=episodes, episodes=episodes, cost_ns=lost_ns, busy_ns=900 * MS)
+        return machine.capture([{100: made_up.process(tcp=tcp)}], probes=["tcp"])
+
+    before, after = five(sender, episodes=600, ms=1), five(sender, episodes=100, ms=each_ms)
+    assert compared(before, after).result == result
+
+
 def test_doing_less_is_no_improvement_while_events_may_be_dearer(machine):
     before = machine.server()
     assert compared(before, machine.server(load=0.7, user_ns=0)).result == "improved"

@@ -53,7 +53,6 @@ def test_sack_off_at_the_peer_alone_is_blamed_on_the_peer():
 
 @pytest.mark.usefixtures("with_sack", "without_sack")
 def test_compare_finds_the_regression_and_names_the_setting(folder):
-    """Four runs a side: with two, so little is known of the spread that it is often undecided."""
     for _ in range(3):
         lose_bursts("--output-dir", folder / "on")
         lose_bursts("--output-dir", folder / "off", near_sack=False)

@@ -197,7 +197,9 @@ def _is_offset(finding: Finding, by_name: dict[tuple[str, str], Finding]) -> boo
     way = math.copysign(1, finding.log)
     if metric.role == "load":
         return finding is count and way * lost.log < abs(finding.log) / 2
-    return way * count.log <= -OTHER_MIX and way * lost.log < MARGIN
+    # A sender that is always in recovery can lose no more each second, however long episodes get.
+    followed = -OTHER_MIX if metric.toll.probe == "tcp" else MARGIN
+    return way * count.log <= -OTHER_MIX and way * lost.log < followed
 
 
 def _is_held_back(finding: Finding, findings: Sequence[Finding]) -> bool:
