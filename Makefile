@@ -5,7 +5,8 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 CARGO_FLAGS := --manifest-path python/native/Cargo.toml
 
 NATIVE := python/mitrace/_native.abi3.so
-NATIVE_SOURCES := $(wildcard bpf/* python/native/Cargo.*) python/native/build.rs \
+BPF := $(shell find bpf -name "*.[ch]")
+NATIVE_SOURCES := $(BPF) $(wildcard python/native/Cargo.*) python/native/build.rs \
 	$(shell find python/native/src -name '*.rs')
 ARCH := $(shell uname -m)
 WORKLOAD_DIR := build/workloads/$(ARCH)
@@ -44,13 +45,13 @@ lint: all test-tools
 	$(BIN)/mypy
 	cargo fmt $(CARGO_FLAGS) --check
 	cargo clippy $(CARGO_FLAGS) --release --locked --quiet -- -D warnings
-	clang-format --dry-run --Werror bpf/* tests/workloads/*.[ch]
+	clang-format --dry-run --Werror $(BPF) tests/workloads/*.[ch]
 
 format: test-tools
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
 	cargo fmt $(CARGO_FLAGS)
-	clang-format -i bpf/* tests/workloads/*.[ch]
+	clang-format -i $(BPF) tests/workloads/*.[ch]
 
 clean:
 	rm -rf .venv build dist python/native/target $(NATIVE)
