@@ -49,13 +49,19 @@ class KernelTypes:
     def has_field(self, structure: str, field: str) -> bool: ...
     def enum_values(self, name: str) -> dict[str, int]: ...
 
+# Name, kind ("native", "jit" or "marker"), source file or "", line or 0, and whether it is inlined.
+_Frame = tuple[str, str, str, int, bool]
+
 class Stacks:
     """Unwinds and names the samples in a ring buffer, on a thread of its own."""
 
     def __init__(self, ring_fd: int) -> None: ...
     def learn(self, pid: int, birth: int) -> None: ...
-    def drain(self) -> list[tuple[int, int, int, int, list[str], bool, int]]:
-        """PID, birth, probe, label, frames from the root, whether they are whole, and weight."""
+    def drain(self) -> list[tuple[int, int, int, int, list[_Frame], bool, int]]:
+        """PID, birth, probe, label, frames from the root, whether they are whole, and weight.
+
+        Equal frames of one drain are one object.
+        """
 
     def close(self) -> None: ...
 

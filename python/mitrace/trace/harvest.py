@@ -67,8 +67,9 @@ def reap(tasks: Tasks) -> defaultdict[str, Harvest]:
             timing = Timing(process_key(pid, birth), series, row, total_ns, waited_ns, histogram)
             harvests[SOURCES[probe]].timings.append(timing)
 
-    for pid, birth, probe, label, names, whole, weight_ns in tasks.stacks.drain():
+    for pid, birth, probe, label, found, whole, weight_ns in tasks.stacks.drain():
         if (pid, birth) != SELF:
+            names = [frame[0] for frame in found]
             frames = tuple(map(sys.intern, names if whole else [CUT_SHORT, *names]))
             sample = Sample(process_key(pid, birth), label, frames, weight_ns)
             harvests[SOURCES[probe]].samples.append(sample)

@@ -17,13 +17,56 @@ const MAX_REMEMBERED_NAMES: usize = 20_000;
 
 type Names = BTreeMap<u64, Option<Arc<str>>>;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// Code in a file, with or without a symbol.
+    Native,
+    /// Generated code that a perf map names.
+    Jit,
+    /// No function: `[jit]`, `[exec]` or `[unknown]`.
+    Marker,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Jit => "jit",
+            Self::Marker => "marker",
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct NamedFrame {
+    pub name: Arc<str>,
+    pub kind: Kind,
+    /// The source file, if it is known.
+    pub file: Option<Arc<str>>,
+    /// 0 if it is not known.
+    pub line: u32,
+    pub inlined: bool,
+}
+
+impl NamedFrame {
+    fn new(name: impl Into<Arc<str>>, kind: Kind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            file: None,
+            line: 0,
+            inlined: false,
+        }
+    }
+}
+
 #[derive(PartialEq, Eq, Hash)]
 pub struct NamedStack {
     pub process: ProcessId,
     pub probe: u32,
     pub label: u64,
     /// Root first.
-    pub frames: Vec<Arc<str>>,
+    pub frames: Vec<NamedFrame>,
     pub whole: bool,
 }
 
@@ -51,17 +94,17 @@ pub fn sum(stacks: &[Stack]) -> HashMap<NamedStack, u64> {
     for stack in stacks {
         let mut whole = stack.whole;
         let frames = stack.frames.iter().rev().map(|frame| {
-            let names = match (frame, &stack.perf_map) {
-                (Frame::Elf { binary, .. }, _) => &in_files[&Arc::as_ptr(binary)].1,
-                (_, Some(perf_map)) => &in_perf_maps[&Arc::as_ptr(perf_map)].1,
+            let (names, kind) = match (frame, &stack.perf_map) {
+                (Frame::Elf { binary, .. }, _) => (&in_files[&Arc::as_ptr(binary)].1, Kind::Native),
+                (_, Some(perf_map)) => (&in_perf_maps[&Arc::as_ptr(perf_map)].1, Kind::Jit),
                 (_, None) => return placeholder(frame),
             };
-            let name = names[&frame.address()]
-                .clone()
-                .unwrap_or_else(|| placeholder(frame));
+            let Some(name) = names[&frame.address()].clone() else {
+                return placeholder(frame);
+            };
             // Some C libraries cannot be unwound, but above main there is nothing to miss.
-            whole |= matches!(frame, Frame::Elf { .. }) && &*name == "main";
-            name
+            whole |= kind == Kind::Native && &*name == "main";
+            NamedFrame::new(name, kind)
         });
         let (frames, header) = (frames.collect(), &stack.header);
         let (process, probe, label) = (header.process, header.probe, header.label);
@@ -88,13 +131,17 @@ fn wanted_from<'a, 's, T>(
         .1
 }
 
-fn placeholder(frame: &Frame) -> Arc<str> {
+fn placeholder(frame: &Frame) -> NamedFrame {
     match frame {
-        Frame::Elf { binary, address } => file_and_offset(binary, *address),
-        Frame::Opaque { file, offset, .. } => format!("{file}+{offset:#x}").into(),
-        Frame::Anonymous { .. } => "[jit]".into(),
-        Frame::Unmapped { .. } => "[unknown]".into(),
-        Frame::Exec => "[exec]".into(),
+        Frame::Elf { binary, address } => {
+            NamedFrame::new(file_and_offset(binary, *address), Kind::Native)
+        }
+        Frame::Opaque { file, offset, .. } => {
+            NamedFrame::new(format!("{file}+{offset:#x}"), Kind::Native)
+        }
+        Frame::Anonymous { .. } => NamedFrame::new("[jit]", Kind::Marker),
+        Frame::Unmapped { .. } => NamedFrame::new("[unknown]", Kind::Marker),
+        Frame::Exec => NamedFrame::new("[exec]", Kind::Marker),
     }
 }
 
