@@ -43,6 +43,7 @@ lint: all test-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	cargo fmt $(CARGO_FLAGS) --check
 	cargo clippy $(CARGO_FLAGS) --release --locked --quiet -- -D warnings
 	clang-format --dry-run --Werror $(BPF) tests/workloads/*.[ch]

@@ -14,11 +14,14 @@
  */
 #define ROWS_UNTIL (MAX_CELLS / 2)
 #define PROCESSES_UNTIL (MAX_CELLS * 3 / 4)
-#define ROW_OTHER (~0ULL)
-#define OTHER_PROCESSES ((struct process_id){0, 2})
+#define OTHER_PROCESSES ((struct process_id){0, STAND_IN_OTHERS})
 
-/* 32 buckets to each doubling put a bucket's middle within 1.6% of any value in it. */
-#define BUCKET_BITS 5
+enum cell_limits {
+    ROW_OTHER = -1,
+    /* 32 buckets to each doubling put a bucket's middle within 1.6% of any value in it. */
+    BUCKET_BITS = 5,
+};
+
 #define BUCKETS (1 << BUCKET_BITS)
 
 struct cell {
@@ -89,7 +92,7 @@ static __always_inline void *find_cell(void *map, u32 map_number, struct cell *c
         __sync_fetch_and_add(&fill->cells, 1);
     value = bpf_map_lookup_elem(map, cell);
     if (!value)
-        count_loss(LOST_EVENTS);
+        count_drop(DROP_EVENTS);
     return value;
 }
 

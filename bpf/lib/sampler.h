@@ -30,9 +30,10 @@ struct sampler {
     u64 weight_ns; /* and their weight */
 };
 
-MAP(sampler, ARRAY, u32, struct sampler, 1);
+/* One for each probe, so that a storm in one cannot starve the stacks of another. */
+MAP(sampler, ARRAY, u32, struct sampler, PROBE_COUNT);
 /* For each CPU and not each thread, so that workers too brief to fill a period add up. */
-MAP(countdowns, PERCPU_ARRAY, u32, s64, 1);
+MAP(countdowns, PERCPU_ARRAY, u32, s64, PROBE_COUNT);
 
 static __always_inline u64 clamp_period(u64 period_ns)
 {
@@ -54,10 +55,10 @@ static __always_inline void retune(struct sampler *state, u32 epoch)
 }
 
 /* Takes a sample, counted as `cost` of them, out of the allowance. */
-static __always_inline void charge_sampler(u64 weight_ns, u64 cost)
+static __always_inline void charge_sampler(enum probe probe, u64 weight_ns, u64 cost)
 {
     const u64 MAX_DOUBLINGS = 24;
-    struct sampler *state = bpf_map_lookup_elem(&sampler, &(u32){0});
+    struct sampler *state = bpf_map_lookup_elem(&sampler, &(u32){probe});
 
     if (!state)
         return;
@@ -79,10 +80,10 @@ static __always_inline s64 gap_to_next_point(void)
 }
 
 /* The time that this event stands for, or 0 if it is not sampled. */
-static __always_inline u64 sample_weight(u64 duration_ns)
+static __always_inline u64 sample_weight(enum probe probe, u64 duration_ns)
 {
-    struct sampler *state = bpf_map_lookup_elem(&sampler, &(u32){0});
-    s64 *countdown = bpf_map_lookup_elem(&countdowns, &(u32){0});
+    struct sampler *state = bpf_map_lookup_elem(&sampler, &(u32){probe});
+    s64 *countdown = bpf_map_lookup_elem(&countdowns, &(u32){probe});
     u32 epoch = current_epoch();
 
     if (!state || !countdown)

@@ -1,26 +1,26 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * What every probe shares: which threads are traced, the current interval, and what was lost.
+ * What every probe shares: which threads are traced, the current interval, and what was dropped.
  * tasks.bpf.c creates these maps and keeps them current; the loader hands them on by name.
  */
 #pragma once
 
 #include "kernel.h"
+/* `enum probe` and `struct probe_states`, which build.rs makes from the folders in bpf/probes. */
+#include "probes.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
-
-enum probe {
-    PROBE_TASKS,
-    PROBE_FAULTS,
-    PROBE_THP,
-    PROBE_SYSCALLS,
-    PROBE_TCP,
-};
 
 /* A PID in mitrace's namespace, and a start time in clock ticks to tell it from a reused one. */
 struct process_id {
     u32 pid;
     u32 birth;
+};
+
+/* With PID 0, the birth says what stands in for a process. */
+enum stand_in {
+    STAND_IN_SELF = 1,   /* mitrace's own threads, while it times its probes on them */
+    STAND_IN_OTHERS = 2, /* the processes that a full map had no room to tell apart */
 };
 
 struct control {
@@ -38,22 +38,23 @@ static __always_inline u32 current_epoch(void)
     return now ? now->epoch : 0;
 }
 
-enum loss {
-    LOST_EVENTS,
-    LOST_STACKS,
-    LOST_THREADS,
-    LOST_CONNECTIONS,
-    LOSS_KINDS,
+/* What can be dropped when a table or a buffer is full. */
+enum drop {
+    DROP_EVENTS,
+    DROP_STACKS,
+    DROP_THREADS,
+    DROP_CONNECTIONS,
+    DROP_KINDS,
 };
 
-MAP(losses, ARRAY, u32, u64, LOSS_KINDS);
+MAP(drops, ARRAY, u32, u64, DROP_KINDS);
 
-static __always_inline void count_loss(enum loss kind)
+static __always_inline void count_drop(enum drop kind)
 {
-    u64 *lost = bpf_map_lookup_elem(&losses, &(u32){kind});
+    u64 *dropped = bpf_map_lookup_elem(&drops, &(u32){kind});
 
-    if (lost)
-        __sync_fetch_and_add(lost, 1);
+    if (dropped)
+        __sync_fetch_and_add(dropped, 1);
 }
 
 /* The kernel's own counters for a thread. They are also the series of tasks.bpf.c. */
@@ -64,6 +65,8 @@ enum usage {
     USAGE_FAULTS,
     USAGE_SWITCHES,
     USAGE_KINDS,
+    /* The time that the process existed, not summed over its threads. */
+    USAGE_LIFETIME_NS = USAGE_KINDS,
 };
 
 /*
@@ -74,19 +77,8 @@ struct thread {
     struct process_id process;
     u64 tid;
     u64 usage[USAGE_KINDS];
-    /* CPU time in faults that kernel code took. The syscalls probe leaves it out of its cost. */
-    u64 kernel_fault_cpu_ns;
-    u64 faults[20];
-    u64 thp[16];
-    u64 syscalls[8];
+    struct probe_states of; /* zeroed at first */
 };
-
-/* A probe's own part of a thread, as its own type. It starts zeroed. */
-#define STATE(thread, probe, type)                                                                 \
-    ({                                                                                             \
-        _Static_assert(sizeof(type) <= sizeof((thread)->probe), "enlarge struct thread");          \
-        (type *)(thread)->probe;                                                                   \
-    })
 
 /* Keyed by the task's address, which neither a PID namespace nor an exec changes. */
 MAP(threads, HASH, u64, struct thread, 8192);
@@ -104,7 +96,7 @@ struct activity {
     u64 sampling_ns; /* which in a short window is a large part of the cost */
 };
 
-MAP(activity, PERCPU_ARRAY, u32, struct activity, PROBE_TCP + 1);
+MAP(activity, PERCPU_ARRAY, u32, struct activity, PROBE_COUNT);
 
 static __always_inline void count_activity(enum probe probe, const struct thread *thread)
 {
@@ -114,12 +106,6 @@ static __always_inline void count_activity(enum probe probe, const struct thread
         runs->traced++;
     else if (runs)
         runs->others++;
-}
-
-/* The faults probe keeps the start of the fault under way in its first word, and else 0. */
-static __always_inline bool has_open_fault(struct thread *thread)
-{
-    return thread->faults[0] != 0;
 }
 
 /* Traced threads that are exiting. They leave `threads` before they close their files. */

@@ -221,7 +221,7 @@ __noinline int send_sample(u32 pid, u32 birth, u32 probe, u64 label, u64 weight_
     u64 queued_bytes = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
     struct record_with_stack *out = NULL;
 
-    charge_sampler(weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
+    charge_sampler(probe, weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
     read_layout(&record.layout);
     read_user_frame(current_task(), &record.registers);
 
@@ -235,7 +235,7 @@ __noinline int send_sample(u32 pid, u32 birth, u32 probe, u64 label, u64 weight_
                               bpf_map_lookup_elem(&chains, &(u32){0}));
         bpf_ringbuf_submit(out, wakeup);
     } else if (bpf_ringbuf_output(&samples, &record, sizeof(record), wakeup)) {
-        count_loss(LOST_STACKS);
+        count_drop(DROP_STACKS);
     }
     return 0;
 }

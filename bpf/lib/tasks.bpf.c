@@ -5,12 +5,17 @@
  */
 #include "cells.h"
 #include "stacks.h"
+#include "switches.h"
 
 #define NS_PER_TICK 10000000
 #define MAX_PID_LEVELS 8
 #define MAX_CGROUP_DEPTH 12
-/* The time that the process existed, not summed over its threads. */
-#define SERIES_LIFETIME USAGE_KINDS
+
+FOR_PYTHON(enum, cell_limits);
+FOR_PYTHON(enum, drop);
+FOR_PYTHON(enum, probe);
+FOR_PYTHON(enum, stand_in);
+FOR_PYTHON(enum, usage);
 
 const volatile u32 pid_namespace;
 const volatile u32 own_pid;
@@ -103,7 +108,7 @@ static __noinline void add_process(struct task_struct *task, u32 pid)
         return;
     if (!bpf_map_lookup_elem(&processes, &pid) &&
         bpf_map_update_elem(&processes, &pid, &id, BPF_ANY))
-        count_loss(LOST_THREADS);
+        count_drop(DROP_THREADS);
 }
 
 static __always_inline void read_usage(struct task_struct *task, u64 usage[USAGE_KINDS])
@@ -125,7 +130,7 @@ static __noinline void add_thread(struct task_struct *task, u32 pid)
     bpf_map_update_elem(&threads, &task, &blank_thread, BPF_NOEXIST);
     struct thread *thread = traced_thread(task);
     if (!thread) {
-        count_loss(LOST_THREADS);
+        count_drop(DROP_THREADS);
         return;
     }
     thread->process = *process;
@@ -156,7 +161,7 @@ static __noinline void account(struct task_struct *task, struct thread *thread)
         thread->usage[kind] = usage[kind];
         add_amount(process, PROBE_TASKS, kind, used);
         if (kind == USAGE_WALL_NS && thread->tid == process.pid)
-            add_amount(process, PROBE_TASKS, SERIES_LIFETIME, used);
+            add_amount(process, PROBE_TASKS, USAGE_LIFETIME_NS, used);
     }
 }
 

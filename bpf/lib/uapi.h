@@ -49,3 +49,9 @@ struct bpf_perf_event_data {
         __type(value, value_type);                                                                 \
         __uint(max_entries, entries);                                                              \
     } name SEC(".maps")
+
+/*
+ * Keeps an enum or struct in the object's BTF, from which Python reads its values or its layout.
+ * Those that a map or a global holds are there anyway.
+ */
+#define FOR_PYTHON(kind, name) const volatile kind name *const volatile for_python_##name

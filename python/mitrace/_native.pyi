@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from mitrace.model.stacks import FrameFields
+
 class Object:
-    """One of bpf/NAME.bpf.c, loaded.
+    """One of the NAME.bpf.c below bpf/, loaded.
 
     `constants` sets `const volatile` globals, `sizes` resizes maps, `skip` names programs to leave
     unloaded, and any map that `share` also has is taken from it.
@@ -49,21 +51,25 @@ class KernelTypes:
     def has_field(self, structure: str, field: str) -> bool: ...
     def enum_values(self, name: str) -> dict[str, int]: ...
 
-# Name, kind ("native", "jit" or "marker"), source file or "", line or 0, and whether it is inlined.
-_Frame = tuple[str, str, str, int, bool]
-
 class Stacks:
     """Unwinds and names the samples in a ring buffer, on a thread of its own."""
 
     def __init__(self, ring_fd: int) -> None: ...
     def learn(self, pid: int, birth: int) -> None: ...
-    def drain(self) -> list[tuple[int, int, int, int, list[_Frame], bool, int]]:
+    def drain(self) -> list[tuple[int, int, int, int, list[FrameFields], bool, int]]:
         """PID, birth, probe, label, frames from the root, whether they are whole, and weight.
 
         Equal frames of one drain are one object.
         """
 
     def close(self) -> None: ...
+
+_Field = tuple[int, int, int]  # offset, the size of one element, and how many there are
+
+def declarations(
+    name: str,
+) -> tuple[dict[str, list[tuple[str, int]]], dict[str, tuple[int, dict[str, _Field]]]]:
+    """An object's enums, and its structs with their sizes and their fields."""
 
 _CellKey = tuple[int, int, int, int, int]  # probe, PID, birth, series, row
 

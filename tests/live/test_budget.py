@@ -12,10 +12,10 @@ from tests.support.workload import traced, workload_path
 REFUSING_TO_RESUME = """
 import sys
 from mitrace.cli.main import main
-from mitrace.trace.probes.faults import FaultsProbe
+from mitrace.probes.faults.tracer import FaultsTracer
 def refuse(_):
     raise OSError(24, "Too many open files")
-FaultsProbe.resume = refuse
+FaultsTracer.resume = refuse
 sys.exit(main(sys.argv[1:]))
 """
 

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from mitrace.trace.probes import PROBES
+from mitrace.probes import PROBES
 
 from tests.support.cli import WITHOUT_BTF, mitrace
 

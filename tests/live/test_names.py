@@ -11,10 +11,16 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 import pytest
-from mitrace.model.tally import CUT_SHORT
 
 from tests.support.cli import Trace, folded, mitrace
-from tests.support.stacks import RUN_MS, faulting_stacks, heaviest, trace_in_turn, weight_with
+from tests.support.stacks import (
+    CUT_SHORT,
+    RUN_MS,
+    faulting_stacks,
+    heaviest,
+    trace_in_turn,
+    weight_with,
+)
 from tests.support.workload import ROOT, Workload, workload_path
 
 LANGUAGES = ROOT / "tests" / "workloads" / "languages"

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from subprocess import DEVNULL
 
 import pytest
-from mitrace.model.tally import CUT_SHORT
 
 from tests.support.cli import Trace, folded, mitrace
 from tests.support.stacks import (
+    CUT_SHORT,
     RUN_MS,
     faulting_stacks,
     heaviest,

@@ -8,9 +8,9 @@ from mitrace import _native
 from mitrace.host import target
 from mitrace.model.capture import Interval
 from mitrace.model.tally import Tally
-from mitrace.trace.harvest import reap
-from mitrace.trace.probes.syscalls import SyscallsProbe
+from mitrace.probes.syscalls.tracer import SyscallsTracer
 from mitrace.trace.programs import loading
+from mitrace.trace.readings import take_readings
 from mitrace.trace.tasks import Tasks
 
 from tests.support import made_up
@@ -27,11 +27,12 @@ class Rig:
     def __init__(self, loop, undo):
         self.loop = loop
         with loading("the probe"):
-            self.tasks = Tasks(target.pids([loop.pid], children=False))
+            self.tasks = Tasks(target.pids([loop.pid], children=False), ["syscalls"])
             undo.callback(self.tasks.close)
             self.tasks.adopt_running()
-            self.probe = SyscallsProbe(self.tasks, _native.KernelTypes(), made_up.header())
+            self.probe = SyscallsTracer(self.tasks, _native.KernelTypes(), made_up.header())
             undo.callback(self.probe.close)
+            self.tasks.run_switch_hook("syscalls", True)
             self.probe.attach()
         self.tasks.next_epoch()
 
@@ -44,7 +45,7 @@ class Rig:
     def take_waits(self):
         interval, waits = Interval(0), Tally()
         self.probe.end_interval()
-        self.probe.collect(reap(self.tasks)["syscalls"], interval)
+        self.probe.collect(take_readings(self.tasks)["syscalls"], interval)
         for found in interval.processes.values():
             waits.merge(found.tallies["syscalls"].tables["calls"]["epoll_pwait"])
         return waits

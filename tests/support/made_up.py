@@ -4,8 +4,9 @@ from collections import Counter
 
 from mitrace.analysis.analyse import analyse
 from mitrace.model.capture import USAGE, Capture, Ending, Header, Interval, Process, ProcessKey
-from mitrace.model.faults import CAUSES, WAITS
+from mitrace.model.stacks import Frame
 from mitrace.model.tally import Tally
+from mitrace.probes.faults.tally import CAUSES, WAITS
 from mitrace.units import SECOND
 
 START_NS = 1_767_582_729 * SECOND  # 2026-01-05T03:12:09Z
@@ -16,6 +17,11 @@ def header(probes=("faults",), host=None, **fields):
     options = {"probes": list(probes), "interval_ns": SECOND, "budget": None, "backend": "core"}
     target = {"kind": "pid", "name": "app (100)"}
     return Header("0.1.0", START_NS, list(probes), target, options, HOST | (host or {}), **fields)
+
+
+def stack(*names):
+    """Names in brackets are markers."""
+    return tuple(Frame(name, "marker" if name.startswith("[") else "native") for name in names)
 
 
 def usage(cpu_ns=SECOND, waiting_ns=0, threads=1, faults=0):
@@ -34,7 +40,7 @@ def faults(count=1000, frames=("main", "work"), **causes_ns):
         part.histograms["latency"].add(total_ns // count, count)
     for cause, ns in causes_ns.items():
         tally.counters[f"cause.{cause}"] = ns
-        tally.stacks[(*frames, f"[{CAUSES[cause]}]")] = ns
+        tally.stacks[stack(*frames, f"[{CAUSES[cause]}]")] = ns
         if cause in WAITS:
             tally.histograms[f"wait.{cause}"].add(ns // count, count)
         if cause in ("preempted", "lock", "io", "sleep"):

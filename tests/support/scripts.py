@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
-from mitrace.trace.tethered import Tethered
+from mitrace.trace.external_tool import ExternalTool
 
 from tests.support.waiting import wait_until
 from tests.support.workload import ROOT
@@ -30,7 +30,7 @@ def script(name, pid, version="0.17"):
     """Live inside the `with` block. Afterwards it holds each map that was printed."""
     argv = ["bpftrace", "-f", "json", str(ROOT / "tools" / name), str(pid)]
     live = environment(version) | {"__BPFTRACE_NOTIFY_PROBES_ATTACHED": "1"}
-    tool = Tethered(argv, subprocess.PIPE, subprocess.STDOUT, live)
+    tool = ExternalTool(argv, subprocess.PIPE, subprocess.STDOUT, live)
     maps, said = defaultdict(Counter), []
     with tool.process.stdout as output:
         try:

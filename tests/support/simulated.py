@@ -31,7 +31,7 @@ def events(count, median_ns, tail=1.0, frames=("main", "work")):
         tally.histograms["latency"].add(each_ns, share)
         total_ns += each_ns * share
     tally.counters = Counter(count=share * len(SHAPE), total_ns=total_ns, cost_ns=total_ns)
-    tally.stacks[(*frames, "[new memory]")] = total_ns
+    tally.stacks[made_up.stack(*frames, "[new memory]")] = total_ns
     return tally
 
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from mitrace.model.tally import CUT_SHORT
-
 from tests.support.cli import Trace, folded
 
 # Enough CPU time for dozens of samples at any period that a test can bring about.
 RUN_MS = 250
+
+CUT_SHORT = "[truncated]"
 
 
 def faulting_stacks(text, comm=None):

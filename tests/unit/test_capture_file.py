@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mitrace.errors import FileError
 from mitrace.model.capture import Capture, Ending, Interval, Process, ProcessKey
 from mitrace.model.histogram import Histogram
+from mitrace.model.stacks import FRAME_KINDS, Frame
 from mitrace.model.tally import Tally
 from mitrace.store import encode, limits
 from mitrace.store.writer import CaptureWriter, save_capture
@@ -21,6 +22,9 @@ from tests.support import made_up
 from tests.support.captures import loaded, records, report_of, rising, saved
 
 names = st.text(max_size=6)
+frames = st.builds(
+    Frame, names, st.sampled_from(FRAME_KINDS), names, st.integers(0, 9), st.booleans()
+)
 amounts = st.integers(0, 2**64 - 1)
 
 
@@ -33,7 +37,7 @@ def tallies(draw, depth=1):
     tally = Tally(Counter(draw(few(names.map("c{}".format), st.integers(-(2**63), 2**63)))))
     histograms = st.builds(Histogram, few(st.integers(0, 1919), amounts), amounts)
     tally.histograms.update(draw(few(names, histograms)))
-    tally.stacks.update(draw(few(st.lists(names, min_size=1, max_size=3).map(tuple), amounts)))
+    tally.stacks.update(draw(few(st.lists(frames, min_size=1, max_size=3).map(tuple), amounts)))
     tally.facts = draw(few(names, st.none() | st.booleans() | names | st.floats(0, 1)))
     for table, rows in draw(few(names, few(names, tallies(0)))).items() if depth else ():
         tally.tables[table].update(rows)
@@ -45,7 +49,7 @@ def tallies(draw, depth=1):
 def test_any_probes_tallies_come_back_equal(tmp_path, made, name):
     capture = Capture(made_up.header(), [], Ending("exit", None, [made_up.companion(name)]))
     for second, tally in enumerate(made):
-        interval = Interval(second * SECOND, SECOND, notes=[name], lost=Counter({name: 1}))
+        interval = Interval(second * SECOND, SECOND, notes=[name], dropped=Counter({name: 1}))
         interval.processes[ProcessKey(0, 0, name)] = Process(name, {"later": tally})
         interval.system["later"], interval.paused_ns["later"] = tally, 5
         capture.intervals.append(interval)
@@ -56,7 +60,9 @@ def test_any_probes_tallies_come_back_equal(tmp_path, made, name):
 def with_new_stacks(seconds, each):
     def process(second):
         tally = made_up.faults(anon=MS)
-        tally.stacks.update({("main", f"f{second}_{n}", "[anon]"): n + 1 for n in range(each)})
+        tally.stacks.update(
+            {made_up.stack("main", f"f{second}_{n}", "[anon]"): n + 1 for n in range(each)}
+        )
         return made_up.process(faults=tally)
 
     intervals = [made_up.interval(second, process(second)) for second in range(seconds)]

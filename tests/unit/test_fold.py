@@ -3,7 +3,7 @@
 from mitrace.analysis import fold
 from mitrace.analysis.analyse import analyse
 from mitrace.model.capture import Capture, Ending
-from mitrace.model.tally import OTHER_STACKS
+from mitrace.model.stacks import OTHER_STACKS, Frame
 from mitrace.units import MS, SECOND
 
 from tests.support import made_up
@@ -34,7 +34,7 @@ def test_100000_distinct_stacks_keep_their_weight_and_the_merge_is_reported():
     def second(number):
         faults = made_up.faults(anon=SECOND)
         faults.stacks.update(
-            {(f"f{number}", f"g{n}", "[new memory]"): 1 + n for n in range(10_000)}
+            {made_up.stack(f"f{number}", f"g{n}", "[new memory]"): 1 + n for n in range(10_000)}
         )
         return made_up.interval(number, made_up.process(faults=faults))
 
@@ -43,9 +43,12 @@ def test_100000_distinct_stacks_keep_their_weight_and_the_merge_is_reported():
     stacks = report.stacks["faults"]
     assert len(stacks) <= 2 * fold.MAX_STACKS
     assert sum(stacks.values()) == 10 * (SECOND + sum(range(10_001)))
-    assert stacks["app", "main", "work", "[new memory]"] == 10 * SECOND
+    assert (
+        stacks[(Frame("app", "label"), *made_up.stack("main", "work", "[new memory]"))]
+        == 10 * SECOND
+    )
     assert len(stacks) - 2 + report.quality["lost"]["merged_stacks"] == 100_000
-    assert OTHER_STACKS in " ".join(report.quality["notes"])
+    assert OTHER_STACKS.name in " ".join(report.quality["notes"])
 
 
 def test_a_long_timeline_takes_longer_steps():

@@ -19,7 +19,7 @@ from mitrace.model.report import Verdict
 from mitrace.render import BINARY_FORMATS, FORMATS, markdown, render
 from mitrace.render.flame import flame_stacks
 from mitrace.render.names import printable
-from mitrace.render.panels.common import Panel
+from mitrace.render.panels.panel import Panel
 
 from tests.support import made_up, showcase
 from tests.support.cli import MITRACE, folded

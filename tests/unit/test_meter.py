@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from mitrace.trace.budget import Gap
 from mitrace.trace.meter import Meter
-from mitrace.trace.probes.base import EventCost
+from mitrace.trace.tracer import EventCost
 from mitrace.units import MS
 
 from tests.support import made_up
@@ -12,7 +12,10 @@ from tests.support import made_up
 
 def test_faults_are_not_lost_with_a_window_in_which_the_target_did_not_run():
     probe = SimpleNamespace(
-        cost=EventCost(0, 0), kernel_counter="faults", clock_counters=(), unscaled=()
+        cost=EventCost(0, 0),
+        kernel_count=lambda usage: usage.faults,
+        clock_counters=(),
+        unscaled=(),
     )
     governor = SimpleNamespace(
         take_gap=lambda: Gap(900 * MS, 0), observe=lambda *_: None, failed=False

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from mitrace.metrics.exporter import Exporter
-from mitrace.model.capture import PROBES
+from mitrace.probes import PROBES
 from mitrace.units import MS, US
 from prometheus_client import generate_latest
 

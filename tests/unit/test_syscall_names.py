@@ -3,25 +3,25 @@ import re
 import subprocess
 
 import pytest
-from mitrace.host.calibration import time_null_syscall
-from mitrace.trace.syscall_names import CALL_COMPAT, errno_name, syscall_name
+from mitrace.probes.syscalls.calibration import time_null_syscall
+from mitrace.probes.syscalls.names import errno_name, syscall_name
 
 
 @pytest.mark.parametrize(
-    ("arch", "call_id", "name"),
+    ("arch", "number", "compat", "name"),
     [
-        ("x86_64", 64, "semget"),
-        ("x86_64", 64 | CALL_COMPAT, "getppid"),
-        ("x86_64", 435, "clone3"),
-        ("aarch64", 64, "write"),
-        ("aarch64", 79, "newfstatat"),
-        ("aarch64", 192 | CALL_COMPAT, "mmap2"),
-        ("x86_64", 400, "400"),
-        ("x86_64", 0xFFFFFFFF, "-1"),
+        ("x86_64", 64, False, "semget"),
+        ("x86_64", 64, True, "getppid"),
+        ("x86_64", 435, False, "clone3"),
+        ("aarch64", 64, False, "write"),
+        ("aarch64", 79, False, "newfstatat"),
+        ("aarch64", 192, True, "mmap2"),
+        ("x86_64", 400, False, "400"),
+        ("x86_64", 0xFFFFFFFF, False, "-1"),
     ],
 )
-def test_names(arch, call_id, name):
-    assert syscall_name(call_id, arch) == name
+def test_names(arch, number, compat, name):
+    assert syscall_name(number, compat, arch) == name
 
 
 def test_the_native_table_agrees_with_the_kernels_headers():

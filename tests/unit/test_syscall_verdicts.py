@@ -19,7 +19,7 @@ def report(calls, host=None, cpu_ns=SECOND, overhead_ns=0, context=CONTEXT):
         cost_ns = counters.get("cpu_ns", 0) + counters.get("count", 0) * NULL_NS
         for part in (tally, tally.tables["calls"][name]):
             part.counters.update(counters, cost_ns=cost_ns)
-        tally.stacks["main", "work", f"[{name}]"] = cost_ns
+        tally.stacks[made_up.stack("main", "work", f"[{name}]")] = cost_ns
     tally.counters["overhead_ns"] = overhead_ns
     process = made_up.process(syscalls=tally, usage=made_up.usage(cpu_ns))
     return made_up.report(process, probes=["syscalls"], host=host, context={"syscalls": context})

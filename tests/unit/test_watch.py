@@ -12,8 +12,8 @@ from mitrace.cli.main import main
 from mitrace.cli.watch import size_bytes, watch
 from mitrace.model.capture import Capture, Ending
 from mitrace.store import recorder as recording
+from mitrace.store.archive import Archive
 from mitrace.store.recorder import Recorder, Timing
-from mitrace.store.shelf import Shelf
 from mitrace.units import MS, SECOND
 
 from tests.support import made_up
@@ -39,7 +39,7 @@ def play(folder, story, on="warning", cap=1 << 20, target="app (100)", hooks=Non
     timing_s = {"before": 30, "after": 5, "cooldown": 60} | timing_s
     timing = Timing(*(seconds * SECOND for seconds in timing_s.values()))
     capture = Capture(made_up.header(), intervals(), Ending("signal"))
-    recorder = Recorder(capture.header, Shelf(folder, target, cap), timing, log.append)
+    recorder = Recorder(capture.header, Archive(folder, target, cap), timing, log.append)
     watch(capture, Alarm(capture.header, on), recorder, requests)
     return log
 

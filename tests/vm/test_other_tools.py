@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from mitrace.trace.tethered import Tethered
+from mitrace.trace.external_tool import ExternalTool
 
 from tests.support import incidents
 from tests.support.cli import Trace
@@ -112,7 +112,7 @@ def test_bccs_compactsnoop_runs_beside_a_trace_and_agrees():
 @with_headers
 @pytest.mark.lab_full
 def test_bccs_tcpretrans_agrees_where_each_packet_is_one_segment():
-    tool = Tethered(
+    tool = ExternalTool(
         ["tcpretrans-bpfcc"], subprocess.PIPE, subprocess.STDOUT, {"PYTHONUNBUFFERED": "1"}
     )
     with (

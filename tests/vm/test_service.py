@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from mitrace.model.capture import PROBES
+from mitrace.probes import PROBES
 
 from tests.support.cli import MITRACE
 from tests.support.metrics import fetch, samples

@@ -7,24 +7,6 @@
 
 #include "memory.h"
 
-/* A nanosecond's cause is the first of these that applies. Python's CAUSES has the same order. */
-enum cause {
-    CAUSE_PREEMPTED,
-    CAUSE_COMPACTION,
-    CAUSE_CGROUP_RECLAIM,
-    CAUSE_RECLAIM,
-    CAUSE_LOCK,
-    CAUSE_IO,
-    CAUSE_SLEEP,
-    WAIT_CAUSES,
-    CAUSE_HUGE_PAGE = WAIT_CAUSES,
-    CAUSE_NUMA,
-    CAUSE_COW,
-    CAUSE_FILE,
-    CAUSE_ANON,
-    CAUSE_UNKNOWN,
-};
-
 /* A huge page has at least 512 small ones, and batching can hide some of them. */
 #define HUGE_PAGE_MIN_PAGES 384
 /* No machine clears 2 MB sooner, so growth during a shorter fault is another thread's. */
@@ -39,16 +21,6 @@ enum before {
     NOT_ASKED,
     WAS_MAPPED,
     WAS_UNMAPPED,
-};
-
-/* What we noted as the fault began, and what the thread's earlier faults taught us. */
-struct clues {
-    struct mapping mapping;
-    u64 mapping_expires_ns;
-    u32 anon_pages;
-    u16 numa_faults;
-    u8 before;
-    u8 ask_in;
 };
 
 static __always_inline u16 numa_faults(struct task_struct *task)

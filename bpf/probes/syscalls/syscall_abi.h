@@ -5,7 +5,12 @@
 
 #include "kernel.h"
 
-#define CALL_COMPAT (1ULL << 32)
+enum call_bits {
+    COMPAT_SHIFT = 32,
+    ERRNO_SHIFT = 48, /* a row is a call's id, with the errno of a failure above it */
+};
+
+#define CALL_COMPAT (1ULL << COMPAT_SHIFT)
 #define NO_CALL (~0ULL)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -16,6 +16,12 @@ enum series {
     SERIES_SUPERSEDED,
 };
 
+FOR_PYTHON(enum, kind);
+FOR_PYTHON(enum, sack);
+FOR_PYTHON(enum, scope);
+FOR_PYTHON(enum, series);
+FOR_PYTHON(enum, sum);
+
 /* For the whole host, sockets that no traced process owns are reported too. */
 const volatile bool report_unowned;
 
@@ -53,7 +59,7 @@ static __always_inline struct owner *claim(struct sock *sk, struct process_id pr
         bpf_map_update_elem(&tcp_owners, &sk, &nobody, BPF_NOEXIST);
         owner = owner_of(sk);
         if (!owner) {
-            count_loss(LOST_CONNECTIONS);
+            count_drop(DROP_CONNECTIONS);
             return NULL;
         }
         owner->retransmits = TCP(sk, total_retrans);

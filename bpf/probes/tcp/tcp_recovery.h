@@ -53,7 +53,7 @@ static __always_inline struct recovery *new_recovery(struct sock *sk, u32 segmen
     bpf_map_update_elem(&tcp_recoveries, &sk, &blank_recovery, BPF_NOEXIST);
     struct recovery *recovery = recovery_of(sk);
     if (!recovery) {
-        count_loss(LOST_CONNECTIONS);
+        count_drop(DROP_CONNECTIONS);
         return NULL;
     }
     read_endpoints(sk, &recovery->ends);

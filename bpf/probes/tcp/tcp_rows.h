@@ -123,7 +123,7 @@ static __always_inline struct row *find_row(struct row_key *key, u32 lossy)
         __sync_fetch_and_add(&fill->cells, 1);
     row = bpf_map_lookup_elem(&tcp_rows, key);
     if (!row)
-        count_loss(LOST_EVENTS);
+        count_drop(DROP_EVENTS);
     return row;
 }
 

@@ -6,6 +6,10 @@
 #include "khugepaged.h"
 #include "stacks.h"
 
+FOR_PYTHON(enum, stall);
+FOR_PYTHON(enum, stall_flag);
+FOR_PYTHON(enum, thp_series);
+
 /* These bits have not moved since before 5.10. */
 #define GFP_MOVABLE 0x8
 #define GFP_DIRECT_RECLAIM 0x400
@@ -40,14 +44,14 @@ __noinline int count_stall(u32 series, u64 elapsed_ns, u64 preempted_ns)
     add_timing(thread->process, PROBE_THP, series, thread->tid, elapsed_ns - preempted_ns,
                preempted_ns);
 
-    u64 weight_ns = sample_weight(elapsed_ns - preempted_ns);
+    u64 weight_ns = sample_weight(PROBE_THP, elapsed_ns - preempted_ns);
     if (weight_ns)
         sample_stack(thread->process, PROBE_THP, series, weight_ns);
     return 0;
 }
 
-static __always_inline void count_span(struct stalls *stalls, enum stall stall, struct moment from,
-                                       struct moment to)
+static __always_inline void count_span(struct thp_state *stalls, enum stall stall,
+                                       struct moment from, struct moment to)
 {
     count_stall(stall | (stalls->for_thp ? FOR_THP : 0), to.clock_ns - from.clock_ns,
                 to.run_delay_ns - from.run_delay_ns);
@@ -59,21 +63,21 @@ static __always_inline void count_span(struct stalls *stalls, enum stall stall, 
  */
 static __always_inline void finish_compaction(struct thread *thread, bool got_page)
 {
-    struct stalls *stalls = stalls_of(thread);
+    struct thp_state *stalls = &thread->of.thp;
 
     if (stalls->compaction == STALLED) {
         count_span(stalls, STALL_COMPACTION, stalls->compaction_began, stalls->compaction_ended);
-        add_count(thread->process, PROBE_THP, SERIES_ORDERS, stalls->order, 1, got_page);
+        add_count(thread->process, PROBE_THP, THP_ORDERS, stalls->order, 1, got_page);
     }
     stalls->compaction = NOT_COMPACTING;
 }
 
 /* The state of the current thread, if it is traced and inside a try at compaction. */
-static __always_inline struct stalls *compacting(void)
+static __always_inline struct thp_state *compacting(void)
 {
     struct thread *thread = traced_thread(current_task());
 
-    return thread && stalls_of(thread)->compaction != NOT_COMPACTING ? stalls_of(thread) : NULL;
+    return thread && thread->of.thp.compaction != NOT_COMPACTING ? &thread->of.thp : NULL;
 }
 
 SEC("tp_btf/mm_compaction_try_to_compact_pages")
@@ -83,7 +87,7 @@ int BPF_PROG(on_try, int order, u32 gfp)
     if (!thread)
         return 0;
 
-    struct stalls *stalls = stalls_of(thread);
+    struct thp_state *stalls = &thread->of.thp;
 
     finish_compaction(thread, false);
     stalls->compaction = every_try_stalls ? STALLED : TRYING;
@@ -96,7 +100,7 @@ int BPF_PROG(on_try, int order, u32 gfp)
 SEC("tp_btf/mm_compaction_begin")
 int on_zone_begins(void *ctx)
 {
-    struct stalls *stalls = compacting();
+    struct thp_state *stalls = compacting();
 
     if (stalls)
         stalls->compaction = IN_ZONE;
@@ -105,7 +109,7 @@ int on_zone_begins(void *ctx)
 
 static __always_inline int leave_zone(void)
 {
-    struct stalls *stalls = compacting();
+    struct thp_state *stalls = compacting();
 
     if (stalls) {
         stalls->compaction = STALLED;
@@ -135,7 +139,7 @@ int on_reclaim_begins(void *ctx)
 
     if (thread) {
         finish_compaction(thread, false);
-        stalls_of(thread)->reclaim_began = this_moment();
+        thread->of.thp.reclaim_began = this_moment();
     }
     return 0;
 }
@@ -147,7 +151,7 @@ int on_reclaim_ends(void *ctx)
     if (!thread)
         return 0;
 
-    struct stalls *stalls = stalls_of(thread);
+    struct thp_state *stalls = &thread->of.thp;
 
     if (stalls->reclaim_began.clock_ns)
         count_span(stalls, STALL_RECLAIM, stalls->reclaim_began, this_moment());
@@ -165,7 +169,7 @@ int BPF_PROG(on_allocation, void *page, u32 order, u32 gfp)
     if (!thread)
         return 0;
 
-    struct stalls *stalls = stalls_of(thread);
+    struct thp_state *stalls = &thread->of.thp;
     u64 address = 0;
 
     /* Some verifiers take a tracepoint's pointer never to be NULL, and would drop the test. */
@@ -180,6 +184,6 @@ int BPF_PROG(on_allocation, void *page, u32 order, u32 gfp)
     /* A fault that may stall asks its own node first, and has not failed until it has asked all. */
     bool asks_again = gfp & GFP_THISNODE && gfp & GFP_DIRECT_RECLAIM;
     if (address || !asks_again)
-        add_amount(thread->process, PROBE_THP, address ? SERIES_HUGE_FAULTS : SERIES_FALLBACKS, 0);
+        add_amount(thread->process, PROBE_THP, address ? THP_HUGE_FAULTS : THP_FALLBACKS, 0);
     return 0;
 }

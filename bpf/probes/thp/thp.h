@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The THP probe's series, and what it keeps for each thread. */
+/* The THP probe's series, and what its programs share. */
 #pragma once
 
 #include "cells.h"
@@ -11,47 +11,21 @@ enum stall {
     STALL_KHUGEPAGED,
 };
 
-#define FOR_THP 4
-#define IN_FAULT 8
+enum stall_flag {
+    FOR_THP = 4,
+    IN_FAULT = 8,
+};
 
 /* Counters. */
-enum series {
-    SERIES_ORDERS, /* by order: compaction stalls, and how many ended with the page */
-    SERIES_HUGE_FAULTS,
-    SERIES_FALLBACKS,
-    SERIES_SCANS,     /* with khugepaged's time */
-    SERIES_COLLAPSES, /* likewise */
-    SERIES_KHUGEPAGED_CPU,
-    SERIES_KCOMPACTD_CPU,
+enum thp_series {
+    THP_ORDERS, /* by order: compaction stalls, and how many ended with the page */
+    THP_HUGE_FAULTS,
+    THP_FALLBACKS,
+    THP_SCANS,     /* with khugepaged's time */
+    THP_COLLAPSES, /* likewise */
+    THP_KHUGEPAGED_CPU,
+    THP_KCOMPACTD_CPU,
 };
-
-enum compaction {
-    NOT_COMPACTING,
-    TRYING,
-    IN_ZONE,
-    STALLED,
-};
-
-struct moment {
-    u64 clock_ns;
-    u64 run_delay_ns;
-};
-
-struct stalls {
-    struct moment compaction_began, compaction_ended, reclaim_began;
-    u8 compaction;
-    u8 order;
-    bool for_thp; /* from an allocation's first try at compaction until it returns */
-    /* The thread's latest sleep on its address-space lock. */
-    u8 sleep_flags;
-    u64 sleep_began_ns;
-    u64 sleep_number;
-};
-
-static __always_inline struct stalls *stalls_of(struct thread *thread)
-{
-    return STATE(thread, thp, struct stalls);
-}
 
 static __always_inline bool in_syscall(struct task_struct *task)
 {
@@ -70,5 +44,5 @@ static __always_inline bool in_syscall(struct task_struct *task)
  */
 static __always_inline u8 in_fault_flag(struct thread *thread, struct task_struct *task)
 {
-    return has_open_fault(thread) || !in_syscall(task) ? IN_FAULT : 0;
+    return thread->of.faults.start_ns || !in_syscall(task) ? IN_FAULT : 0;
 }

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable
 from dataclasses import replace
 
 from mitrace.analysis import verdicts
-from mitrace.analysis.fold import Fold, heaviest_first
-from mitrace.analysis.subject import Subject
+from mitrace.analysis.fold import Fold, whole_target
+from mitrace.analysis.window import SlidingWindow
 from mitrace.model.capture import Header, Interval
 from mitrace.model.report import Level, Verdict
 from mitrace.model.trigger import WATCH, Trigger
@@ -23,16 +21,12 @@ class Alarm:
     def __init__(self, header: Header, level: Level) -> None:
         self._header = header
         self._level = level
-        self._window: deque[Interval] = deque()
-        self._window_ns = 0
+        self._window = SlidingWindow(header, WINDOW_NS)
         self._due_in_ns = WINDOW_NS
 
     def add(self, interval: Interval) -> None:
-        self._window.append(interval)
-        self._window_ns += interval.duration_ns
+        self._window.add(interval)
         self._due_in_ns -= interval.duration_ns
-        while self._window_ns - self._window[0].duration_ns >= WINDOW_NS:
-            self._window_ns -= self._window.popleft().duration_ns
 
     @property
     def due(self) -> bool:
@@ -41,11 +35,13 @@ class Alarm:
     def check(self) -> Trigger | None:
         """The worst verdict on the window, if it reaches the level."""
         self._due_in_ns = JUDGE_EVERY_NS
-        for verdict in _findings(self._header, self._window):
+        window = self._window.total()
+        for verdict in _findings(self._header, window):
             if verdict.reaches(self._level):
-                start_ns = self._window[0].start_ns
                 why = f"{verdict.level} {verdict.id}: {verdict.summary}"
-                return Trigger(verdict.id, why, start_ns, start_ns + self._window_ns)
+                return Trigger(
+                    verdict.id, why, window.start_ns, window.start_ns + window.duration_ns
+                )
         return None
 
 
@@ -54,24 +50,22 @@ class Replay:
 
     def __init__(self, header: Header) -> None:
         self._header = header
-        self._span = header.context.get(WATCH, {})
+        span = header.context.get(WATCH, {})
+        self._from_ns, self._to_ns = span.get("from_ns") or 0, span.get("to_ns") or 0
         self._fold = Fold()
 
     def add(self, interval: Interval) -> None:
-        if self._span.get("from_ns", 0) <= interval.start_ns < self._span.get("to_ns", 0):
+        if self._from_ns <= interval.start_ns < self._to_ns:
             self._fold.add(interval)
 
     def verdicts(self) -> list[Verdict]:
         window = self._fold.total
         when = f"In the {duration(window.duration_ns)} from {utc(window.start_ns)[11:-1]} UTC"
-        found = _findings(self._header, [window])
+        found = _findings(self._header, window)
         return [replace(verdict, summary=f"{when}: {verdict.summary}") for verdict in found]
 
 
-def _findings(header: Header, intervals: Iterable[Interval]) -> list[Verdict]:
+def _findings(header: Header, window: Interval) -> list[Verdict]:
     """Without `no-data`: a service that is down for a restart is no incident of the kernel's."""
-    fold = Fold()
-    for interval in intervals:
-        fold.add(interval)
-    judged = verdicts.judge(Subject(header, fold.total, heaviest_first(fold.total.processes)))
+    judged = verdicts.judge(whole_target(header, window))
     return [verdict for verdict in judged if verdict.level != "ok" and verdict.id != "no-data"]

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from mitrace.analysis import figures, verdicts
+from mitrace.analysis import verdicts
 from mitrace.analysis.alarm import Replay
-from mitrace.analysis.figures.common import percentiles
-from mitrace.analysis.figures.wall_time import wall_time
-from mitrace.analysis.fold import Fold, Timeline, heaviest_first
+from mitrace.analysis.figures import percentiles
+from mitrace.analysis.fold import Fold, Timeline, whole_target
 from mitrace.analysis.quality import quality
 from mitrace.analysis.subject import Subject
-from mitrace.model.capture import USAGE, Capture, Header, Interval
+from mitrace.analysis.wall_time import wall_time
+from mitrace.model.capture import Capture, Header, Interval, Usage
 from mitrace.model.report import Moment, Report
-from mitrace.model.tally import Json, Stack, Tally
+from mitrace.model.stacks import Frame, Stack
+from mitrace.model.tally import Json
+from mitrace.model.views import TallyView
+from mitrace.probes import reporting
 from mitrace.units import utc
 
 LISTED_PROCESSES = 100
@@ -52,12 +55,8 @@ def analyse(capture: Capture) -> Report:
         quality=quality(target, capture.ending),
         timeline=timeline.moments,
         moments=[_moment_figures(header, moment, start_ns) for moment in timeline.moments],
-        stacks={probe: _named_stacks(trace, probe) for probe in header.probes},
+        stacks={probe: _labelled_stacks(trace, probe) for probe in header.probes},
     )
-
-
-def whole_target(header: Header, trace: Interval) -> Subject:
-    return Subject(header, trace, heaviest_first(trace.processes))
 
 
 def process_figures(subject: Subject) -> Json:
@@ -67,13 +66,11 @@ def process_figures(subject: Subject) -> Json:
         "start_ns": None,
         "comm": subject.process.comm or None,
         "cpu_ns": subject.cpu_ns,
-        "waiting_ns": subject.usage["waiting_ns"],
-        "wall_ns": subject.usage["wall_ns"],
+        "waiting_ns": subject.usage.waiting_ns,
+        "wall_ns": subject.usage.wall_ns,
         "time_ns": wall_time(subject),
-        "lost_ns": {
-            probe: subject.tally(probe).counters["cost_ns"] for probe in subject.header.probes
-        },
-        **{probe: figures.PER_PROCESS[probe](subject) for probe in subject.header.probes},
+        "lost_ns": {probe: subject.of_probe(probe).cost_ns for probe in subject.header.probes},
+        **{probe: reporting(probe).figures(subject) for probe in subject.header.probes},
     }
     for path in subject.header.unavailable:
         _blank(process, path.split("."))
@@ -81,8 +78,11 @@ def process_figures(subject: Subject) -> Json:
 
 
 def _system_figures(target: Subject) -> dict[str, Json]:
-    probes = target.header.probes
-    system = {probe: figures.SYSTEM[probe](target) for probe in probes if probe in figures.SYSTEM}
+    system = {
+        probe: figures(target)
+        for probe in target.header.probes
+        if (figures := reporting(probe).system)
+    }
     for path in target.header.unavailable:
         _blank({"system": system}, path.split("."))
     return system
@@ -102,22 +102,23 @@ def _blank(node: object, path: list[str]) -> None:
 
 
 def _moment_figures(header: Header, moment: Moment, start_ns: int) -> Json:
-    def headline(tally: Tally) -> Json:
-        counters = tally.counters
-        return {"count": counters["count"], "lost_ns": counters["cost_ns"], **percentiles(tally)}
+    def headline(probe: str) -> Json:
+        events = TallyView(moment.tally(probe))
+        return {"count": events.count, "lost_ns": events.cost_ns, **percentiles(events.latency)}
 
     return {
         "offset_ns": moment.start_ns - start_ns,
         "duration_ns": moment.duration_ns,
-        "cpu_ns": moment.tallies.get(USAGE, Tally()).counters["cpu_ns"],
-        **{probe: headline(moment.tallies.get(probe, Tally())) for probe in header.probes},
+        "cpu_ns": Usage(moment.tally(Usage.name)).cpu_ns,
+        **{probe: headline(probe) for probe in header.probes},
     }
 
 
-def _named_stacks(trace: Interval, probe: str) -> Counter[Stack]:
+def _labelled_stacks(trace: Interval, probe: str) -> Counter[Stack]:
     stacks: Counter[Stack] = Counter()
     for process in trace.processes.values():
         if probe in process.tallies:
+            label = Frame(process.comm, "label")
             for stack, weight_ns in process.tallies[probe].stacks.items():
-                stacks[(process.comm, *stack)] += weight_ns
+                stacks[(label, *stack)] += weight_ns
     return stacks

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from mitrace.model.capture import USAGE, Interval, Process, ProcessKey
+from mitrace.analysis.subject import Subject
+from mitrace.model.capture import Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.report import Moment
-from mitrace.model.tally import OTHER_ROWS, OTHER_STACKS, Tally
+from mitrace.model.stacks import OTHER_STACKS
+from mitrace.model.tally import OTHER_ROWS, Tally
+from mitrace.model.views import TallyView
 
 MAX_PROCESSES = 500
 MAX_GROUPS = 100
@@ -66,19 +69,18 @@ class Fold:
             for stack, weight_ns in list(tally.stacks.items()):
                 if weight_ns <= too_light_ns and stack[0] != OTHER_STACKS:
                     tally.stacks[OTHER_STACKS, stack[-1]] += tally.stacks.pop(stack)
-                    self.total.lost["merged_stacks"] += 1
+                    self.total.dropped["merged_stacks"] += 1
 
 
-def cost_ns(process: Process) -> int:
-    return sum(tally.counters["cost_ns"] for tally in process.tallies.values())
+def whole_target(header: Header, trace: Interval) -> Subject:
+    return Subject(header, trace, heaviest_first(trace.processes))
 
 
 def heaviest_first(processes: dict[ProcessKey, Process]) -> list[ProcessKey]:
     def rank(key: ProcessKey) -> tuple[int, int, int, ProcessKey]:
-        tallies = processes[key].tallies
-        events = sum(tally.counters["count"] for tally in tallies.values())
-        cpu_ns = tallies[USAGE].counters["cpu_ns"] if USAGE in tallies else 0
-        return -cost_ns(processes[key]), -events, -cpu_ns, key
+        views = [TallyView(tally) for tally in processes[key].tallies.values()]
+        cost_ns, events = sum(it.cost_ns for it in views), sum(it.count for it in views)
+        return -cost_ns, -events, -processes[key].view(Usage).cpu_ns, key
 
     return sorted(processes, key=rank)
 

@@ -1,19 +1,19 @@
-"""How far a report can be trusted: what was lost, what could not be seen, and what it cost."""
+"""How far a report can be trusted: what was dropped, what could not be seen, and what it cost."""
 
 from __future__ import annotations
 
 from collections import Counter
 
-from mitrace.analysis.figures.common import whole_share
+from mitrace.analysis.figures import whole_share
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import visibility
-from mitrace.model.capture import COMPANION_OK, PROBES, Ending
-from mitrace.model.tally import Json, Stack
+from mitrace.model.capture import COMPANION_OK, Ending
+from mitrace.model.stacks import Stack
+from mitrace.model.tally import Json
+from mitrace.model.views import TallyView
+from mitrace.probes import PROBES, about, reporting
 from mitrace.units import number, percent, ratio
 
-NOTEWORTHY_SEEN_SHARE = 0.95
-
-LOSSES = {
+DROPS = {
     "events": "{n} events did not fit the kernel's tables, so totals are low. Try a shorter -i.",
     "stacks": "{n} stack samples did not fit the buffer. Totals are not affected.",
     "threads": "{n} threads or processes did not fit the kernel's tables, and were not traced.",
@@ -29,18 +29,22 @@ LOSSES = {
 def quality(target: Subject, ending: Ending) -> Json:
     probes = target.header.probes
     stacks: Counter[Stack] = Counter()
-    for probe in set(probes) - {"tcp"}:  # whose stacks are not code
-        stacks.update(target.tally(probe).stacks)
-    overheads = [target.tally(probe).counters.get("overhead_ns") for probe in probes]
-    known = [ns for ns in overheads if ns is not None]
+    for probe in probes:
+        if about(probe).stacks_are_code:
+            stacks.update(target.of_probe(probe).stacks)
+    known = [
+        it.overhead_ns for it in map(target.of_probe, probes) if TallyView.overhead_ns.is_in(it)
+    ]
+    coverages = [reporting(probe).coverage(target) for probe in probes]
+    seen = [it.seen_share for it in coverages if it.seen_share is not None]
     return {
-        "lost": {kind: n for kind, n in sorted(target.trace.lost.items()) if n},
+        "lost": {kind: n for kind, n in sorted(target.trace.dropped.items()) if n},
         "traced_share": {probe: target.traced_share(probe) for probe in probes},
-        "seen_share": visibility.seen_share(target),
+        "seen_share": min(seen, default=None),
         "whole_stack_share": whole_share(stacks),
         "overhead_share": ratio(sum(known), target.cpu_ns) if known else None,
         "cut_short": ending.reason is None,
-        "notes": _notes(target, ending),
+        "notes": _notes(target, ending) + [it.note for it in coverages if it.note],
     }
 
 
@@ -49,8 +53,8 @@ def _notes(target: Subject, ending: Ending) -> list[str]:
     notes = ["The capture is cut short: the trace did not end cleanly."] * (ending.reason is None)
     notes += [*header.notes, *target.trace.notes, *sorted(set(header.unavailable.values()))]
     notes += [
-        LOSSES.get(kind, f"{{n}} lost: {kind}.").replace("{n}", number(n))
-        for kind, n in sorted(target.trace.lost.items())
+        DROPS.get(kind, f"{{n}} lost: {kind}.").replace("{n}", number(n))
+        for kind, n in sorted(target.trace.dropped.items())
         if n
     ]
     notes += [
@@ -62,11 +66,4 @@ def _notes(target: Subject, ending: Ending) -> list[str]:
     notes += [
         f"{it['name']} {it['status']}." for it in ending.companions if it["status"] != COMPANION_OK
     ]
-    seen = visibility.seen_share(target)
-    if (
-        seen is not None
-        and seen < NOTEWORTHY_SEEN_SHARE
-        and target.usage["faults"] >= visibility.MIN_FAULTS
-    ):
-        notes.append(visibility.UNSEEN_FAULTS)
     return notes

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mitrace.model.capture import USAGE, Header, Interval, Process, ProcessKey
+from mitrace.model import shapes
+from mitrace.model.capture import Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.tally import Json, Tally
+from mitrace.model.views import TallyView, View
 
 
 @dataclass
@@ -46,23 +47,34 @@ class Subject:
         """The flag that picks it in a command of ours, or of most tracing tools."""
         return f"-p {self.pids[0] if self.pids else 'PID'}"
 
-    def tally(self, probe: str) -> Tally:
-        return self.process.tallies.get(probe) or Tally()
+    def view(self, view_type: type[View]) -> View:
+        return self.process.view(view_type)
 
-    def context(self, probe: str) -> Json:
-        return self.header.context.get(probe, {})
+    def of_probe(self, probe: str) -> TallyView:
+        """What any probe's tally has."""
+        return TallyView(self.process.tally(probe))
+
+    def system(self, view_type: type[View]) -> View:
+        """What a probe saw that belongs to no one process."""
+        return view_type(self.trace.system.get(view_type.name) or Tally())
+
+    def context(self, name: str, shape: shapes.Shape) -> Json:
+        """Raises `InvalidError` if the capture's does not have this shape."""
+        context = self.header.context.get(name, {})
+        shapes.check(context, shape, f"the context {name}")
+        return context
 
     def measures(self, path: str) -> bool:
         """Is the figure at this path in a process's JSON available?"""
         return not any(f"{path}.".startswith(f"{gap}.") for gap in self.header.unavailable)
 
-    @property
-    def usage(self) -> Counter[str]:
-        return self.tally(USAGE).counters
+    @cached_property
+    def usage(self) -> Usage:
+        return self.view(Usage)
 
     @property
     def cpu_ns(self) -> int:
-        return self.usage["cpu_ns"]
+        return self.usage.cpu_ns
 
     @property
     def duration_ns(self) -> int:
@@ -71,7 +83,7 @@ class Subject:
     @property
     def lifetime_ns(self) -> int:
         """For how much of the trace it existed."""
-        return min(self.duration_ns, self.usage["lifetime_ns"]) or self.duration_ns
+        return min(self.duration_ns, self.usage.lifetime_ns) or self.duration_ns
 
     def traced_share(self, probe: str) -> float:
         return 1 - self.trace.paused_ns[probe] / self.duration_ns if self.duration_ns else 1.0

@@ -37,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from mitrace.analysis.compare.compare import compare
-    from mitrace.store.reader import distrusting
+    from mitrace.store.reader import blaming
 
     before, after = arguments.before, arguments.vs
     if after is None:
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
             raise UsageError("give two sides: BEFORE AFTER, or BEFORE... --vs AFTER...")
         before, after = before[:1], before[1:]
     sides = [_read(files) for files in (_files(before), _files(after))]
-    with distrusting("one of the captures"):
+    with blaming("one of the captures"):
         comparison = compare(*sides)
         output = render(comparison, arguments.format)
     emit(output)
@@ -64,11 +64,11 @@ def _files(paths: Sequence[str]) -> list[str]:
 
 def _read(files: Sequence[str]) -> list[Run]:
     from mitrace.analysis.compare.run import summarise
-    from mitrace.store.reader import display_name, distrusting, open_capture
+    from mitrace.store.reader import blaming, display_name, open_capture
 
     runs = []
     for path in files:
-        with open_capture(path) as capture, distrusting(path):
+        with open_capture(path) as capture, blaming(path):
             few = len(files) <= FEW_CAPTURES
             runs.append(summarise(display_name(path), capture, with_blocks=few))
     return runs

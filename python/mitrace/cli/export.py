@@ -11,8 +11,8 @@ from mitrace.cli.trace import COMMAND_FAILED, announce
 from mitrace.errors import FileError
 from mitrace.metrics.listener import listen, url
 from mitrace.metrics.textfile import Textfile, check_writable
-from mitrace.model.capture import PROBES
 from mitrace.model.report import Verdict
+from mitrace.probes import PROBES
 from mitrace.render.names import printable
 from mitrace.trace.session import Session
 

@@ -12,6 +12,7 @@ from mitrace.errors import UsageError
 from mitrace.host import target as targets
 from mitrace.host.companions import COMPANIONS
 from mitrace.model.report import LEVELS, Verdict
+from mitrace.probes import PROBES, about
 from mitrace.render import FORMATS
 from mitrace.trace.backend import BACKENDS, Options
 from mitrace.units import SECOND
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
     from mitrace.store.writer import CaptureWriter
 
 DEFAULT_BUDGET = 0.02
-# Faults, stalls and retransmits are cheap or rare, and missing one long stall would mislead.
-UNBUDGETED_COMMANDS = ("faults", "thp", "tcp")
+UNBUDGETED_COMMANDS = [probe for probe in PROBES if not about(probe).budgeted]
 FAIL_ON_MET = 1
 
 
@@ -95,7 +95,7 @@ def add_tracing(parser: ArgumentParser, default_duration: str) -> None:
         default=SUPPRESS,
         metavar="SHARE",
         help="the most that tracing may cost the target, such as 2%%, or off "
-        "(default: off for faults, thp and tcp, else 2%%)",
+        f"(default: off for {', '.join(UNBUDGETED_COMMANDS)}; else 2%%)",
     )
     group.add_argument(
         "--backend",

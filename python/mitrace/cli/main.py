@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from mitrace import __version__
-from mitrace.cli.streams import say
+from mitrace.cli.streams import log_to_stderr, say
 from mitrace.errors import MitraceError, UsageError
+from mitrace.probes import PROBES, about
+
+log = logging.getLogger(__name__)
 
 # Each command's module, and its line in --help.
 COMMANDS = {
-    "triage": ("trace", "all four probes at once: start here"),
-    "faults": ("trace", "time lost to page faults, by cause and by code"),
-    "thp": ("trace", "stalls for transparent huge pages: compaction, reclaim and khugepaged"),
-    "syscalls": ("trace", "what entering the kernel costs, by syscall and by code"),
-    "tcp": ("trace", "who retransmits, what recovery costs, and whether SACK is why"),
+    "triage": ("trace", "all the probes at once: start here"),
+    **{probe: ("trace", about(probe).summary) for probe in PROBES},
     "report": ("report", "the report of a saved capture, without root"),
     "verify": ("verify", "check that a capture is whole and unaltered"),
     "compare": ("compare", "did a change hurt, by how much, and can we tell?"),
@@ -26,6 +27,7 @@ COMMANDS = {
     "doctor": ("doctor", "what this host is, and what can be traced on it"),
     "demo": ("demo", "trace a built-in workload"),
 }
+OUR_BUG = 70
 INTERRUPTED = 130
 
 
@@ -44,6 +46,9 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if only in (None, name):
             module = import_module(f"mitrace.cli.{module_name}")
+            command.add_argument(
+                "-v", "--verbose", action="store_true", help="log what mitrace is doing"
+            )
             module.configure(command)
             command.set_defaults(run=module.run)
     return parser
@@ -51,6 +56,8 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if words[1:] and words[0] in ("-v", "--verbose"):
+        words[:2] = words[1], words[0]
     parser = build_parser(only=words[0] if words else "")
     if not words:
         parser.print_help(sys.stderr)
@@ -62,10 +69,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         words, command = words[:at], words[at + 1 :]
     arguments = parser.parse_args(words, argparse.Namespace(command=command))
     try:
+        with log_to_stderr(arguments.verbose):
+            return _run(arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    log.info("mitrace %s on Python %s", __version__, sys.version.split()[0])
+    try:
         exit_code: int = arguments.run(arguments)
     except MitraceError as error:
         say(f"mitrace: {error}")
         return error.exit_code
-    except KeyboardInterrupt:
-        return INTERRUPTED
+    except Exception as error:
+        log.exception("where it failed:")
+        say(
+            f"mitrace: this is a bug in mitrace, not in your input ({type(error).__name__}: "
+            f"{str(error)[:200]}). Run it again with -v to see where."
+        )
+        return OUR_BUG
     return exit_code

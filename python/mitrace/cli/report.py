@@ -10,9 +10,9 @@ from datetime import datetime
 from mitrace.analysis.analyse import analyse
 from mitrace.cli import flags, values
 from mitrace.cli.streams import emit
-from mitrace.model.capture import PROBES
+from mitrace.probes import PROBES
 from mitrace.render import render
-from mitrace.store.reader import distrusting, open_capture
+from mitrace.store.reader import blaming, open_capture
 from mitrace.store.redaction import redact
 from mitrace.store.selection import Selection, When
 from mitrace.units import SECOND
@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> int:
     selection = Selection(
         arguments.start, arguments.end, arguments.probe or (), arguments.pid or (), arguments.comm
     )
-    with distrusting(arguments.file):
+    with blaming(arguments.file):
         saving = flags.saving(arguments, all_or_nothing=True)
         with saving as writer, open_capture(arguments.file) as whole:
             capture = selection.apply(whole)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import errno
+import logging
 import os
 import select
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from mitrace.errors import FileError
 from mitrace.render.names import printable
@@ -26,6 +28,23 @@ def emit(result: str | bytes) -> None:
         # The reader has had enough (`| head`), or the terminal is gone.
         if error.errno not in (errno.EPIPE, errno.EIO):
             raise FileError(f"cannot write to standard output: {error.strerror}.") from error
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
+
+
+@contextmanager
+def log_to_stderr(verbose: bool) -> Iterator[None]:
+    logger, handler = logging.getLogger("mitrace"), _Say() if verbose else logging.NullHandler()
+    handler.setFormatter(logging.Formatter("[%(relativeCreated)6d ms] %(name)s: %(message)s"))
+    logger.setLevel(logging.DEBUG if verbose else logging.NOTSET)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def _write(descriptor: int, data: str | bytes) -> None:

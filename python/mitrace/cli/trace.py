@@ -11,8 +11,8 @@ from mitrace.cli import flags, repeat
 from mitrace.cli.streams import STDERR, emit, say
 from mitrace.errors import FileError
 from mitrace.host.target import Target
-from mitrace.model.capture import PROBES
 from mitrace.model.report import Report
+from mitrace.probes import PROBES
 from mitrace.render import render
 from mitrace.render.names import printable
 from mitrace.trace.backend import Options

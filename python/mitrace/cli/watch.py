@@ -15,10 +15,10 @@ from mitrace.cli.trace import COMMAND_FAILED, announce
 from mitrace.model.capture import Capture
 from mitrace.model.report import LEVELS
 from mitrace.model.trigger import Trigger
+from mitrace.probes import PROBES
 from mitrace.render.names import printable
+from mitrace.store.archive import Archive
 from mitrace.store.recorder import Recorder, Timing
-from mitrace.store.shelf import Shelf
-from mitrace.trace.probes import PROBES
 from mitrace.trace.session import Session
 
 MIN_DISK_BYTES = 64 << 10
@@ -62,17 +62,17 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     target = flags.target(arguments)
-    shelf = Shelf(arguments.output_dir, target.name, arguments.max_disk)
+    archive = Archive(arguments.output_dir, target.name, arguments.max_disk)
     # The seconds that were judged are the incident, so "before" ends where they begin.
     timing = Timing(arguments.before + WINDOW_NS, arguments.after, arguments.cooldown)
     requests: SimpleQueue[None] = SimpleQueue()
     signal.signal(signal.SIGUSR1, lambda *_: requests.put(None))
-    with Session(target, flags.options(arguments, list(PROBES), None)) as session:
+    with Session(target, flags.options(arguments, PROBES, None)) as session:
         announce(session)
         capture = session.capture
         for note in capture.header.notes:
             say(note)
-        recorder = Recorder(capture.header, shelf, timing, lambda line: say(printable(line)))
+        recorder = Recorder(capture.header, archive, timing, lambda line: say(printable(line)))
         watch(capture, Alarm(capture.header, arguments.on), recorder, requests)
     return COMMAND_FAILED if capture.ending.command_failed else 0
 
@@ -89,7 +89,7 @@ def watch(capture: Capture, alarm: Alarm, recorder: Recorder, requests: SimpleQu
     stopped: set[str] = set()
     for interval in capture.intervals:
         for probe in capture.header.probes:
-            if interval.lost[f"{probe}_probe"] and probe not in stopped:
+            if interval.dropped[f"{probe}_probe"] and probe not in stopped:
                 stopped.add(probe)
                 say(f"mitrace: the {probe} probe has stopped. Start mitrace again to get it back.")
         recorder.add(interval)

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from mitrace.host.files import read_choice, read_fields, read_int, read_text
+from mitrace.model.shapes import Shape
 from mitrace.model.tally import Json
 
 SETTINGS = Path("/sys/kernel/mm/transparent_hugepage")
@@ -17,6 +18,13 @@ KHUGEPAGED_SETTINGS = (
     "alloc_sleep_millisecs",
     "max_ptes_none",
 )
+CONTEXT_SHAPE: Shape = {
+    **dict.fromkeys(("enabled", "defrag", "shmem_enabled"), str),
+    **dict.fromkeys(("compaction_proactiveness", "free_bytes"), int),
+    "sizes": {str: str},
+    "khugepaged": {str: int},
+    "fragmented_share": float,
+}
 
 
 def context() -> Json:

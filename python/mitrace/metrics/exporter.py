@@ -8,16 +8,20 @@ from dataclasses import replace
 from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.registry import Collector
 
-from mitrace.metrics.catalogue import VERDICTS, VERDICTS_OF_ANY_PROBE
+from mitrace.analysis.window import SlidingWindow
+from mitrace.metrics.catalogue import OF_ANY_PROBE
 from mitrace.metrics.families import Families
-from mitrace.metrics.recent import Recent
 from mitrace.metrics.totals import Totals
 from mitrace.model.capture import Header, Interval
 from mitrace.model.report import LEVELS, Verdict
 from mitrace.model.tally import Json
+from mitrace.probes import reporting
 from mitrace.units import SECOND
 
 HOST_REFRESH_NS = 60 * SECOND
+JUDGED_NS = 60 * SECOND
+# Judging costs much more than an interval does. Only until the first step ends is each judged.
+JUDGE_EVERY_NS = 10 * SECOND
 
 
 class Exporter(Collector):
@@ -29,10 +33,10 @@ class Exporter(Collector):
         self._read_host, self._raised = read_host, raised
         self._host_read_ns = 0
         self._totals = Totals(self._header)
-        self._recent = Recent(self._header)
+        self._recent = SlidingWindow(self._header, JUDGED_NS, JUDGE_EVERY_NS)
         self._families = Families(self._header)
-        ids = (id_ for probe in header.probes for id_ in VERDICTS[probe])
-        self._levels = dict.fromkeys((*ids, *VERDICTS_OF_ANY_PROBE), 0)
+        ids = (id_ for probe in header.probes for id_ in reporting(probe).metrics.verdicts)
+        self._levels = dict.fromkeys((*ids, *OF_ANY_PROBE.verdicts), 0)
         self._publish()
         self.registry = CollectorRegistry(auto_describe=True)
         self.registry.register(self)
@@ -43,7 +47,7 @@ class Exporter(Collector):
         if self._totals.duration_ns >= self._host_read_ns + HOST_REFRESH_NS:
             self._header.host = self._read_host()
             self._host_read_ns = self._totals.duration_ns
-        if self._recent.add(interval):
+        if self._recent.add(interval) or not self._recent.has_moved:
             self._judge()
         self._publish()
 

@@ -13,8 +13,9 @@ from prometheus_client import Metric
 from mitrace.host.files import read_text
 from mitrace.metrics import catalogue
 from mitrace.metrics.totals import Totals
-from mitrace.model.capture import Header
+from mitrace.model.capture import DROPPED_IN_KERNEL, Header
 from mitrace.model.histogram import Histogram, bucket_middle
+from mitrace.probes import reporting
 from mitrace.render.names import printable
 from mitrace.units import SECOND
 
@@ -31,15 +32,16 @@ class Families:
     def of_target(self, totals: Totals) -> Iterator[Metric]:
         figures = totals.figures
         lost = _family("counter", "lost_seconds", "Time lost, summed over threads.")
-        for (probe, cause), path in catalogue.LOST.items():
-            if path in figures:
-                self._add(lost, figures[path] / SECOND, probe=probe, cause=cause)
+        for probe in self._header.probes:
+            for cause, path in reporting(probe).metrics.lost.items():
+                if path in figures:
+                    self._add(lost, figures[path] / SECOND, probe=probe, cause=cause)
         yield lost
-        for name, path, help_, _ in catalogue.COUNTERS:
+        for name, path, help_ in totals.counters:
             if path in figures:
                 unit = SECOND if path.endswith("_ns") else 1
                 yield self._single("counter", name, help_, figures[path] / unit)
-        for name, path, help_, _ in catalogue.HISTOGRAMS:
+        for name, path, help_, _ in totals.distributions:
             untimed = f"{path.partition('.')[0]}.p50_ns" in self._header.unavailable
             if path in figures and not untimed:
                 yield self._histogram(name, help_, totals.histograms[name], figures[path])
@@ -78,7 +80,7 @@ class Families:
         overhead = {probe: ns / SECOND for probe, ns in totals.overhead_ns.items()}
         help_ = "About how much CPU time tracing added to the target."
         yield self._by("counter", "overhead_seconds", help_, "probe", overhead)
-        dropped = dict.fromkeys(catalogue.DROPPED, 0) | totals.dropped
+        dropped = dict.fromkeys(DROPPED_IN_KERNEL, 0) | totals.dropped
         help_ = "What did not fit mitrace's tables and buffers."
         yield self._by("counter", "dropped", help_, "kind", dropped)
 

@@ -8,15 +8,26 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mitrace.model.tally import Json, Tally
+from mitrace.model.views import Count, TallyView, View
 
-PROBES = ("faults", "thp", "syscalls", "tcp")
 
-# Beside the probes, every process has a tally of the kernel's own counters: `cpu_ns`, `waiting_ns`
-# (runnable, without a CPU), `wall_ns` (all three summed over threads), `lifetime_ns`, `faults`
-# and `switches`.
-USAGE = "usage"
+class Usage(TallyView):
+    """Beside the probes' tallies, every process has one of the kernel's own counters."""
+
+    name = "usage"
+
+    wall_ns = Count()  # this and the next two are summed over threads
+    cpu_ns = Count()
+    waiting_ns = Count()  # runnable, without a CPU
+    lifetime_ns = Count()
+    faults = Count()
+    switches = Count()
+
+
+USAGE = Usage.name
 
 COMPANION_OK = "ok"
+DROPPED_IN_KERNEL = ("events", "stacks", "threads", "connections")
 
 
 class ProcessKey(NamedTuple):
@@ -25,10 +36,21 @@ class ProcessKey(NamedTuple):
     group: str = ""  # with PID 0: the name of several processes summed, or of an unknown one
 
 
+# For events that belong to some process, but to none that is known.
+UNKNOWN_OWNER = ProcessKey(0, 0, "[unknown owner]")
+
+
 @dataclass
 class Process:
     comm: str
     tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+
+    def tally(self, name: str) -> Tally:
+        """The tally to read. An empty one stands in for one that it lacks."""
+        return self.tallies.get(name) or Tally()
+
+    def view(self, view_type: type[View]) -> View:
+        return view_type(self.tally(view_type.name))
 
     def merge(self, other: Process) -> None:
         for name, tally in other.tallies.items():
@@ -44,7 +66,8 @@ class Interval:
     system: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     # By probe: how long it was switched off to keep within the budget. Tallies are scaled already.
     paused_ns: Counter[str] = field(default_factory=Counter)
-    lost: Counter[str] = field(default_factory=Counter)
+    # By kind: what did not fit a table or a buffer. `NAME_probe` means that the probe has stopped.
+    dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 
     def tally(self, key: ProcessKey, probe: str) -> Tally:
@@ -52,6 +75,10 @@ class Interval:
         if key not in self.processes:
             self.processes[key] = Process(key.group)
         return self.processes[key].tallies[probe]
+
+    def view(self, key: ProcessKey, view_type: type[View]) -> View:
+        """The same as a view."""
+        return view_type(self.tally(key, view_type.name))
 
     def merge(self, later: Interval) -> None:
         self.duration_ns += later.duration_ns
@@ -63,7 +90,7 @@ class Interval:
         for probe, tally in later.system.items():
             self.system[probe].merge(tally)
         self.paused_ns.update(later.paused_ns)
-        self.lost.update(later.lost)
+        self.dropped.update(later.dropped)
         self.notes += [note for note in later.notes if note not in self.notes]
 
 

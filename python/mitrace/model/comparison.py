@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from mitrace.model.report import SCHEMA, Verdict
-from mitrace.model.tally import Json, Stack
+from mitrace.model.stacks import NamedStack
+from mitrace.model.tally import Json
 from mitrace.units import UNAVAILABLE, duration, number, percent
 
 Result = Literal["regressed", "improved", "no-change", "inconclusive"]
@@ -80,8 +81,8 @@ class Comparison:
     verdicts: list[Verdict]
     notes: list[str]
     # In nanoseconds. Each starts with its process's name, then its probe's.
-    stacks_before: Counter[Stack]
-    stacks_after: Counter[Stack]
+    stacks_before: Counter[NamedStack]
+    stacks_after: Counter[NamedStack]
 
     def to_json(self) -> Json:
         return {
@@ -101,13 +102,13 @@ class Comparison:
         }
 
 
-def amount(name: str, value: float) -> str:
+def amount(name: str, value: float | None) -> str:
     """A metric's value as people read it. Its name gives the unit."""
     if name.endswith("_ns"):
         return duration(value)
     if name.endswith("_share"):
         return percent(value)
-    return f"{value:.2g}" if value < 10 else number(value)
+    return f"{value:.2g}" if value is not None and value < 10 else number(value)
 
 
 def change(ratio: float | None) -> str:

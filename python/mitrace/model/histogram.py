@@ -1,4 +1,4 @@
-"""Durations in log-linear buckets, laid out as in bpf/cells.h."""
+"""Durations in log-linear buckets, laid out as in bpf/lib/cells.h."""
 
 from __future__ import annotations
 
@@ -37,6 +37,10 @@ class Histogram:
     def add(self, value_ns: int, count: int = 1) -> None:
         bucket = bucket_of(value_ns)
         self.buckets[bucket] = self.buckets.get(bucket, 0) + count
+        self.raise_max(value_ns)
+
+    def raise_max(self, value_ns: int) -> None:
+        """For an event whose length is known, or known so far, but which is not to be counted."""
         self.max_ns = max(self.max_ns, value_ns)
 
     def merge(self, other: Histogram) -> None:

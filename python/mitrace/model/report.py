@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from mitrace.model.capture import Ending, Header
-from mitrace.model.tally import Json, Stack, Tally
+from mitrace.model.stacks import Stack
+from mitrace.model.tally import Json, Tally
 
 SCHEMA = 1
 
@@ -40,6 +41,9 @@ class Moment:
     # By probe and USAGE: the counters and the `latency` histogram, without tables or stacks.
     tallies: dict[str, Tally]
 
+    def tally(self, name: str) -> Tally:
+        return self.tallies.get(name) or Tally()
+
 
 @dataclass
 class Report:
@@ -57,7 +61,7 @@ class Report:
     quality: Json
     timeline: list[Moment]
     moments: list[Json]  # the timeline's figures
-    stacks: dict[str, Counter[Stack]]  # by probe; each starts with its process's name
+    stacks: dict[str, Counter[Stack]]  # by probe; each starts with its process's label
 
     def to_json(self) -> Json:
         return {

@@ -1,16 +1,82 @@
-"""Saying in a line where the weight of some stacks lies."""
+"""Frames and stacks. They stay data until a format turns them into text."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import ClassVar, Literal, final, get_args
+from weakref import WeakValueDictionary
 
-from mitrace.model.tally import Stack
+# - native: compiled code in a file
+# - jit:    generated code that a perf map names
+# - marker: mitrace's own words in brackets, such as a cause or `[truncated]`
+# - label:  a name that is not code, such as a process's or a peer's
+FrameKind = Literal["native", "jit", "marker", "label"]
+FRAME_KINDS: tuple[FrameKind, ...] = get_args(FrameKind)
+
+FrameFields = tuple[str, FrameKind, str, int, bool]
 
 PATH_FRAMES = 3
 
 
-def hot_paths(stacks: Mapping[Stack, int], cause: str | None = None) -> list[tuple[str, float]]:
+@final
+class Frame:
+    """One step of a stack. Never change one.
+
+    Equal frames are one object, so hashing a stack, which a report does millions of times, costs
+    no more than hashing its addresses.
+    """
+
+    __slots__ = ("__weakref__", "file", "inlined", "kind", "line", "name")
+    _existing: ClassVar[WeakValueDictionary[FrameFields, Frame]] = WeakValueDictionary()
+
+    name: str
+    kind: FrameKind
+    file: str  # of its source; "" if not known
+    line: int  # 0 if not known
+    inlined: bool  # into the frame before it
+
+    def __new__(
+        cls,
+        name: str,
+        kind: FrameKind = "native",
+        file: str = "",
+        line: int = 0,
+        inlined: bool = False,
+    ) -> Frame:
+        fields = (name, kind, file, line, inlined)
+        frame = cls._existing.get(fields)
+        if frame is None:
+            frame = cls._existing[fields] = super().__new__(cls)
+            frame.name, frame.kind, frame.file, frame.line, frame.inlined = fields
+        return frame
+
+    @property
+    def fields(self) -> FrameFields:
+        return self.name, self.kind, self.file, self.line, self.inlined
+
+    def __repr__(self) -> str:
+        return f"Frame{self.fields}"
+
+
+def marker(words: str) -> Frame:
+    return Frame(f"[{words}]", "marker")
+
+
+# Frames from the root. The last one is the probe's marker for the cause.
+Stack = tuple[Frame, ...]
+# The same as text, in which frames that differ only in their line are one.
+NamedStack = tuple[str, ...]
+
+CUT_SHORT = marker("truncated")  # the first frame of a stack whose root was not reached
+OTHER_STACKS = marker("other stacks")  # the first frame of those that were summed to bound memory
+
+
+def names(stack: Stack) -> NamedStack:
+    return tuple([frame.name for frame in stack])
+
+
+def hot_paths(stacks: Mapping[Stack, int], cause: Frame | None = None) -> list[tuple[str, float]]:
     """The innermost frames, as `callee ← caller`, each with its share; the heaviest come first.
 
     With `cause`, only the stacks that end in that frame are counted.
@@ -18,7 +84,7 @@ def hot_paths(stacks: Mapping[Stack, int], cause: str | None = None) -> list[tup
     paths: Counter[str] = Counter()
     for stack, weight_ns in stacks.items():
         if cause is None or stack[-1] == cause:
-            paths[" ← ".join(reversed(stack[:-1][-PATH_FRAMES:]))] += weight_ns
+            paths[" ← ".join(reversed(names(stack[:-1][-PATH_FRAMES:])))] += weight_ns
     total_ns = sum(paths.values())
     ranked = sorted(paths.items(), key=lambda path: (-path[1], path[0]))
     return [(path, weight_ns / total_ns) for path, weight_ns in ranked if path and weight_ns]

@@ -8,13 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mitrace.model.histogram import Histogram
+from mitrace.model.stacks import Stack
 
 Json = dict[str, Any]
-
-# Frames from the root. The last one, in brackets, is the probe's word for the cause.
-Stack = tuple[str, ...]
-CUT_SHORT = "[truncated]"  # the first frame of a stack whose root was not reached
-OTHER_STACKS = "[other stacks]"  # the first frame of those that were summed to bound memory
 
 OTHER_ROWS = "(other)"
 
@@ -23,10 +19,7 @@ OTHER_ROWS = "(other)"
 class Tally:
     """What one probe saw of one process, or of one row of it, such as a thread or a connection.
 
-    Names that all probes use alike:
-    - counter `count`: its events; histogram `latency`: how long they took
-    - counter `cost_ns`: the time they took from the process, by which it and its rows are ranked
-    - counter `overhead_ns`: about how much CPU time tracing them added
+    Only code that treats all names alike uses it directly. The rest uses a `TallyView`.
     """
 
     counters: Counter[str] = field(default_factory=Counter)

@@ -10,8 +10,8 @@ from mitrace import __version__
 from mitrace.model.checkup import Checkup
 from mitrace.model.report import SCHEMA
 from mitrace.model.tally import Json
-from mitrace.render.panels import thp
-from mitrace.render.panels.common import Panel
+from mitrace.render.panels.memory import memory_rows
+from mitrace.render.panels.panel import Panel
 from mitrace.render.terminal import Page, panel_block
 from mitrace.units import UNAVAILABLE, percent, plural
 
@@ -24,7 +24,7 @@ def as_json(checkup: Checkup) -> str:
 def as_text(checkup: Checkup) -> str:
     panels = [
         Panel("Probes", list(_probe_rows(checkup))),
-        Panel("Host", list(_host_rows(checkup.host)) + thp.context_rows(checkup.thp)),
+        Panel("Host", list(_host_rows(checkup.host)) + memory_rows(checkup.thp)),
         Panel("Tools", list(_tool_rows(checkup.tools))),
         Panel("Notes", [["Note", note] for note in checkup.notes]),
     ]

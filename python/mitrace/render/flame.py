@@ -5,26 +5,27 @@ from __future__ import annotations
 from collections import Counter
 
 from mitrace.model.report import Report
-from mitrace.model.tally import Stack
+from mitrace.model.stacks import NamedStack, names
 from mitrace.render.names import printable
 
 
-def flame_stacks(report: Report) -> Counter[Stack]:
+def flame_stacks(report: Report) -> Counter[NamedStack]:
     """The process's name, then the probe's if there are several, then the frames. Weights in ns."""
     several = len(report.header.options["probes"]) > 1
-    stacks: Counter[Stack] = Counter()
+    stacks: Counter[NamedStack] = Counter()
     for probe, named in report.stacks.items():
-        for (comm, *frames), weight_ns in named.items():
+        for stack, weight_ns in named.items():
+            comm, *frames = names(stack)
             path = (comm, probe, *frames) if several else (comm, *frames)
             stacks[tuple(printable(frame) or "?" for frame in path)] += weight_ns
     return stacks
 
 
-def flame_stacks_by_probe(report: Report) -> dict[str, Counter[Stack]]:
+def flame_stacks_by_probe(report: Report) -> dict[str, Counter[NamedStack]]:
     """The same stacks without the probe's frame, for the probes that have any."""
     probes = report.header.probes
     several = len(report.header.options["probes"]) > 1
-    graphs: dict[str, Counter[Stack]] = {probe: Counter() for probe in probes}
+    graphs: dict[str, Counter[NamedStack]] = {probe: Counter() for probe in probes}
     for (comm, *frames), weight_ns in flame_stacks(report).items():
         probe = frames.pop(0) if several else probes[0]
         graphs[probe][(comm, *frames)] += weight_ns

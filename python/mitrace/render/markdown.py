@@ -13,8 +13,11 @@ from mitrace.model.report import Report, Verdict
 from mitrace.model.tally import Json
 from mitrace.render.names import printable, printable_lines
 from mitrace.render.panels import panels
-from mitrace.render.panels.common import Panel, footer, headline, notes
+from mitrace.render.panels.common import footer, headline, notes
+from mitrace.render.panels.panel import Panel
 from mitrace.render.panels.provenance import provenance
+
+RANKED_ROWS = 5
 
 MEANINGFUL = re.compile(
     r"""[\\`*\[\]&|~#$@] | <(?!\d) | ^>
@@ -55,11 +58,12 @@ def verdict_block(verdict: Verdict) -> str:
 
 
 def panel_block(panel: Panel) -> str:
+    rows = panel.text_rows(RANKED_ROWS)
     if not panel.columns:
-        rows = (f"- {text(name)}{': ' if name else ''}{text(it)}" for name, it in panel.rows)
-        return _paragraphs(f"### {text(panel.title)}", "\n".join(rows))
+        items = (f"- {text(name)}{': ' if name else ''}{text(it)}" for name, it in rows)
+        return _paragraphs(f"### {text(panel.title)}", "\n".join(items))
     rule = "".join("| --: " if figures else "| --- " for figures in panel.figure_columns()) + "|"
-    table = [_row(panel.columns), rule, *map(_row, panel.rows)]
+    table = [_row(panel.columns), rule, *map(_row, rows)]
     return _paragraphs(f"### {text(panel.title)}", "\n".join(table))
 
 

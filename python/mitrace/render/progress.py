@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from mitrace.model.capture import Interval
+from mitrace.model.views import TallyView
 from mitrace.units import duration
 
 
@@ -39,8 +40,8 @@ def with_progress(
         task = progress.add_task("", total=duration_ns)
         for interval in intervals:
             for probe in probes:
-                tallies = (process.tallies.get(probe) for process in interval.processes.values())
-                lost_ns[probe] += sum(tally.counters["cost_ns"] for tally in tallies if tally)
+                tallies = (process.tally(probe) for process in interval.processes.values())
+                lost_ns[probe] += sum(TallyView(tally).cost_ns for tally in tallies)
             so_far = " · ".join(f"{probe} {duration(lost_ns[probe])}" for probe in probes)
             progress.update(task, advance=interval.duration_ns, description=f"lost to {so_far}")
             yield interval

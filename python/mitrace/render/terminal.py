@@ -12,11 +12,12 @@ from rich.text import Text
 
 from mitrace.model.report import Verdict
 from mitrace.render.names import printable
-from mitrace.render.panels.common import Panel
+from mitrace.render.panels.panel import Panel
 
 WIDTH = 80
 MAX_WIDTH = 120
 LABEL_WIDTH = 9
+RANKED_ROWS = 5
 LEVEL_STYLES = {
     "ok": "bold green",
     "info": "bold cyan",
@@ -51,15 +52,16 @@ def verdict_block(verdict: Verdict, *, evidence: bool = False, action: bool = Fa
 
 
 def panel_block(panel: Panel) -> Table:
+    rows = panel.text_rows(RANKED_ROWS)
     if not panel.columns:
-        return labelled((plain(label, "bold"), plain(value)) for label, value in panel.rows)
+        return labelled((plain(label, "bold"), plain(value)) for label, value in rows)
     table = Table(box=None, pad_edge=False, header_style="bold")
     for name, figures in zip(panel.columns, panel.figure_columns()):
         if figures:
             table.add_column(plain(name), justify="right", no_wrap=True)
         else:
             table.add_column(plain(name), overflow="fold")
-    for row in panel.rows:
+    for row in rows:
         table.add_row(*map(plain, row))
     return table
 

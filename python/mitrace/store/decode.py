@@ -7,20 +7,37 @@ from array import array
 from collections.abc import Collection
 from typing import Any, TypeVar
 
+from mitrace.model import shapes
 from mitrace.model.capture import USAGE, Ending, Header, Interval, Process, ProcessKey
 from mitrace.model.histogram import Histogram, bucket_of
-from mitrace.model.tally import Json, Stack, Tally
+from mitrace.model.shapes import InvalidError
+from mitrace.model.stacks import FRAME_KINDS, Frame, Stack
+from mitrace.model.tally import Json, Tally
+from mitrace.model.trigger import WATCH
 from mitrace.store import limits
 
 T = TypeVar("T")
 
 MAX_NUMBER = 2**64 - 1
 MAX_BUCKET = bucket_of(MAX_NUMBER)
+FRAME_TYPES = ([str, str], [str, str, str, int, bool])
 KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
-
-class InvalidError(Exception):
-    """A line holds what no writer writes. The message says what."""
+# The parts of a header that the engine relies on. Each probe checks its own context as it reads it.
+HEADER: shapes.Shape = {
+    "options": {"probes": [str], "budget": float, "backend": str, "companions": [str]},
+    "context": {WATCH: {"from_ns": int, "to_ns": int}},
+    "host": {
+        **dict.fromkeys(("hostname", "kernel", "arch", "cpu_model", "microcode"), str),
+        **dict.fromkeys(("hypervisor", "clocksource", "thp_enabled", "thp_defrag"), str),
+        **dict.fromkeys(("pti", "pcid", "invpcid", "tcp_sack"), bool),
+        "cpus": int,
+        "mitigations": {str: str},
+        "boot_flags": [str],
+        "clocksources": [str],
+        "net_rx_top_cpu_share": float,
+    },
+}
 
 
 def record(line: bytes) -> Json:
@@ -35,6 +52,9 @@ def record(line: bytes) -> Json:
 
 def header(saved: Any) -> Header:
     saved = _plain(saved, "header")
+    shapes.check(saved, HEADER, "header")
+    options = _plain(saved.get("options"), "options")
+    _texts(options.get("probes"), "the probes that were asked for")
     target = _plain(saved.get("target"), "target")
     _texts([target.get("kind"), target.get("name")], "the target's kind and name")
     context = _plain(saved.get("context", {}), "context")
@@ -45,7 +65,7 @@ def header(saved: Any) -> Header:
         started_ns=_natural(saved.get("started_ns"), "started_ns"),
         probes=_texts(saved.get("probes"), "probes"),
         target=target,
-        options=_plain(saved.get("options"), "options"),
+        options=options,
         host=_plain(saved.get("host"), "host"),
         context={probe: _plain(facts, "context") for probe, facts in context.items()},
         unavailable=unavailable,
@@ -88,7 +108,7 @@ class IntervalDecoder:
         if interval.start_ns < self._earliest_ns or not interval.duration_ns:
             raise InvalidError("time does not move forward")
         self._earliest_ns = _natural(interval.start_ns + interval.duration_ns, "the interval's end")
-        for name, counter in (("paused_ns", interval.paused_ns), ("lost", interval.lost)):
+        for name, counter in (("paused_ns", interval.paused_ns), ("dropped", interval.dropped)):
             if name in saved:
                 counter.update(_typed(saved[name], dict, name))
                 _naturals(list(counter.values()), name)
@@ -108,7 +128,7 @@ class IntervalDecoder:
         return interval
 
     def _reset(self) -> None:
-        self._frames: list[str] = []
+        self._frames: list[Frame] = []
         self._stacks: list[Stack] = []
         self._table_bytes = 0
 
@@ -117,7 +137,7 @@ class IntervalDecoder:
             self._reset()
         if self._table_bytes > limits.MAX_STACK_TABLE_BYTES:
             raise limits.LimitError(f"more than {limits.MAX_STACK_TABLE_BYTES >> 20} MiB of stacks")
-        frames = _texts(saved.get("frames", []), "frames")
+        frames = [_frame(fields) for fields in _typed(saved.get("frames", []), list, "frames")]
         stacks = _typed(saved.get("stacks", []), list, "stacks")
         self._frames += frames
         self._stacks += [_look_up(numbers, self._frames, "a stack") for numbers in stacks]
@@ -146,6 +166,16 @@ class IntervalDecoder:
         if "facts" in saved:
             tally.facts = _plain(saved["facts"], "facts")
         return tally
+
+
+def _frame(saved: Any) -> Frame:
+    if type(saved) is not list or list(map(type, saved)) not in FRAME_TYPES:
+        raise InvalidError("a frame must be a name and a kind, and may add file, line and inlined")
+    frame = Frame(*saved)
+    if frame.kind not in FRAME_KINDS:
+        raise InvalidError(f"{frame.kind[:40]!r} is not a kind of frame")
+    _natural(frame.line, "a frame's line")
+    return frame
 
 
 def _counters(saved: Any) -> dict[str, int]:

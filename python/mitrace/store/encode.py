@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from mitrace.model.capture import Ending, Header, Interval, Process, ProcessKey
 from mitrace.model.histogram import BUCKET_BITS, Histogram
-from mitrace.model.tally import OTHER_ROWS, OTHER_STACKS, Json, Stack, Tally
+from mitrace.model.stacks import OTHER_STACKS, Frame, Stack
+from mitrace.model.tally import OTHER_ROWS, Json, Tally
 from mitrace.store import limits
 
 FORMAT = "mitrace-capture"
-VERSION = 1
+VERSION = 2
 HISTOGRAM_LAYOUT = {"layout": "log-linear", "bucket_bits": BUCKET_BITS, "unit": "ns"}
 
 CONDENSED = "An interval was too large to save whole, so its lightest parts are summed."
@@ -41,7 +43,7 @@ class IntervalEncoder:
 
     def reset(self) -> None:
         """The next line will need none of those before it."""
-        self._frames: dict[str, int] = {}
+        self._frames: dict[Frame, int] = {}
         self._stacks: dict[Stack, int] = {}
         self._table_bytes = 0
 
@@ -58,16 +60,16 @@ class IntervalEncoder:
     def _line(self, interval: Interval) -> bytes:
         if self._table_bytes > limits.MAX_STACK_TABLE_BYTES:
             self.reset()
-        self._new_frames: list[str] = []
+        self._new_frames: list[Frame] = []
         self._new_stacks: list[list[int]] = []
         record = _filled(
             reset=not self._table_bytes,
             processes=[self._process(*entry) for entry in interval.processes.items()],
             system=self._tallies(interval.system),
             paused_ns=interval.paused_ns,
-            lost=interval.lost,
+            dropped=interval.dropped,
             notes=interval.notes,
-            frames=self._new_frames,
+            frames=[_frame(frame) for frame in self._new_frames],
             stacks=self._new_stacks,
         )
         self._table_bytes += limits.stack_table_bytes(self._new_frames, self._new_stacks)
@@ -103,6 +105,10 @@ class IntervalEncoder:
         return number
 
 
+def _frame(frame: Frame) -> Sequence[object]:
+    return frame.fields if frame.file or frame.line or frame.inlined else frame.fields[:2]
+
+
 def _histogram(histogram: Histogram) -> Json:
     buckets = sorted(histogram.buckets)
     counts = [histogram.buckets[bucket] for bucket in buckets]
@@ -136,6 +142,6 @@ def _condense(interval: Interval, keep: int) -> None:
             for stack, _ in tally.stacks.most_common()[keep:]:
                 if stack[0] != OTHER_STACKS:
                     tally.stacks[OTHER_STACKS, stack[-1]] += tally.stacks.pop(stack)
-                    interval.lost["merged_stacks"] += 1
+                    interval.dropped["merged_stacks"] += 1
     if CONDENSED not in interval.notes:
         interval.notes.append(CONDENSED)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from mitrace.model.stacks import Frame
+
 MAX_LINE_BYTES = 16 << 20
 # Parsed JSON can take a hundred times the room of its text, so its parts are bounded too.
 MAX_LINE_OBJECTS = 150_000
@@ -33,6 +35,7 @@ def check_nesting(depth: int) -> None:
         raise LimitError(TOO_DEEP)
 
 
-def stack_table_bytes(frames: list[str], stacks: list[list[int]]) -> int:
+def stack_table_bytes(frames: list[Frame], stacks: list[list[int]]) -> int:
     """About the memory that these definitions take, reckoned alike by writer and reader."""
-    return sum(map(len, frames)) + 8 * sum(map(len, stacks)) + 128 * (len(frames) + len(stacks))
+    text_bytes = sum(len(frame.name) + len(frame.file) for frame in frames)
+    return text_bytes + 8 * sum(map(len, stacks)) + 128 * (len(frames) + len(stacks))

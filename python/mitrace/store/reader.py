@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import re
 import sys
@@ -13,11 +14,15 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from mitrace.errors import FileError
-from mitrace.model.capture import PROBES, Capture, Ending, Header, Interval
+from mitrace.model.capture import Capture, Ending, Header, Interval
+from mitrace.model.shapes import InvalidError
+from mitrace.probes import PROBES
 from mitrace.store import decode, encode
-from mitrace.store.decode import InvalidError
+from mitrace.store.format1 import Format1Decoder
 from mitrace.store.limits import LimitError
 from mitrace.store.unpack import Unpacker
+
+log = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
 SIGNATURE = re.compile(rb'\s*\{\s*"format"\s*:\s*"%b"' % encode.FORMAT.encode())
@@ -64,17 +69,12 @@ def display_name(path: str | os.PathLike[str]) -> str:
 
 
 @contextmanager
-def distrusting(path: str | os.PathLike[str]) -> Iterator[None]:
-    """For code that uses a capture's facts, whose types only their probes know."""
+def blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """For code that reads a probe's facts, whose types are checked only then."""
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        if os.environ.get("MITRACE_DEBUG"):
-            raise
-        raise FileError(
-            f"{display_name(path)} holds a value that makes no sense "
-            f"({type(error).__name__}: {str(error)[:100]}). MITRACE_DEBUG=1 shows where."
-        ) from error
+    except InvalidError as error:
+        raise DamageError(f"{display_name(path)} is damaged: {error}.") from error
 
 
 class CaptureReader:
@@ -107,6 +107,8 @@ class CaptureReader:
         if unknown := set(header.probes).difference(PROBES):
             raise self._newer(f"it has the probe {min(unknown)[:40]!r}")
         self._accept(line)
+        self._decoder = Format1Decoder() if version == 1 else decode.IntervalDecoder()
+        log.info("%s has format %d, from mitrace %s", self._name, version, header.version)
         return header
 
     def _check_signature(self) -> None:
@@ -119,7 +121,6 @@ class CaptureReader:
         raise FileError(f"{self._name} is not a mitrace capture{next(what, '')}.")
 
     def _intervals(self) -> Iterator[Interval]:
-        decoder = decode.IntervalDecoder()
         with self._explaining():
             for line in self._lines:
                 saved = decode.record(line)
@@ -128,7 +129,7 @@ class CaptureReader:
                     self._accept(line)
                     self._close(ending)
                     return
-                interval = decoder.interval(saved.get("interval"))
+                interval = self._decoder.interval(saved.get("interval"))
                 self._accept(line)
                 yield interval
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from mitrace.errors import FileError
 from mitrace.model.capture import Ending, Header, Interval
 from mitrace.model.trigger import WATCH, Trigger
-from mitrace.store.shelf import PARTIAL, Shelf
+from mitrace.store.archive import PARTIAL, Archive
 from mitrace.store.writer import CaptureWriter, pack_alone
 from mitrace.units import utc
 
@@ -46,10 +46,10 @@ class _Saving:
 
 class Recorder:
     def __init__(
-        self, header: Header, shelf: Shelf, timing: Timing, log: Callable[[str], None]
+        self, header: Header, archive: Archive, timing: Timing, log: Callable[[str], None]
     ) -> None:
         self.now_ns = header.started_ns
-        self._header, self._shelf, self._timing, self._log = header, shelf, timing, log
+        self._header, self._archive, self._timing, self._log = header, archive, timing, log
         self._backlog: deque[_Packed] = deque()
         self._backlog_bytes = 0
         self._saving: _Saving | None = None
@@ -89,7 +89,7 @@ class Recorder:
         backlog.append(packed)
         self._backlog_bytes += len(packed.member)
         # Half of the cap is left for what follows the trigger.
-        room_bytes = min(MAX_BACKLOG_BYTES, self._shelf.cap_bytes // 2)
+        room_bytes = min(MAX_BACKLOG_BYTES, self._archive.cap_bytes // 2)
         oldest_ns = self.now_ns - self._timing.before_ns
         while len(backlog) > 1 and (
             backlog[0].end_ns <= oldest_ns or self._backlog_bytes > room_bytes
@@ -105,7 +105,7 @@ class Recorder:
             context=self._header.context | {WATCH: context},
             notes=[*self._header.notes, note],
         )
-        path = self._shelf.new_path(trigger)
+        path = self._archive.new_path(trigger)
         writer = CaptureWriter(f"{path}{PARTIAL}")
         try:
             writer.begin(header)
@@ -118,7 +118,9 @@ class Recorder:
         writer = saving.writer
         try:
             for packed in intervals:
-                if not self._shelf.make_room(writer.size_bytes + len(packed.member) + ENDING_BYTES):
+                if not self._archive.make_room(
+                    writer.size_bytes + len(packed.member) + ENDING_BYTES
+                ):
                     self._finish(saving, Ending("duration"), ", ended early by --max-disk")
                     return
                 writer.add_packed(packed.member)

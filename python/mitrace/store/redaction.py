@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from mitrace.model.capture import Capture, Ending, Header, Interval, Process, ProcessKey
-from mitrace.model.tally import Stack, Tally
+from mitrace.model.stacks import Frame, Stack
+from mitrace.model.tally import Tally
 from mitrace.store.pseudonyms import Pseudonyms
 
 NOTE = "Host names, addresses and paths are replaced by numbers."
@@ -35,6 +37,7 @@ class _Redactor:
         self._hostname = hostname
         self._pseudonyms = Pseudonyms(hostname)
         self._text = self._pseudonyms.replace
+        self._frame = lru_cache(maxsize=1 << 16)(self._redact_frame)
 
     def header(self, header: Header) -> Header:
         kind, name = header.target["kind"], header.target["name"]
@@ -74,13 +77,18 @@ class _Redactor:
         coincidence = fact == "kernel" or (fact != "hostname" and value == self._hostname)
         return value if coincidence else self.json(value)
 
+    def _redact_frame(self, frame: Frame) -> Frame:
+        """A source file is a path also where it is a relative one."""
+        file = frame.file and self._pseudonyms.path(frame.file)
+        return Frame(self._text(frame.name), frame.kind, file, frame.line, frame.inlined)
+
     def _by_probe(self, tallies: dict[str, Tally]) -> defaultdict[str, Tally]:
         return defaultdict(Tally, {probe: self._tally(it) for probe, it in tallies.items()})
 
     def _tally(self, tally: Tally) -> Tally:
         stacks: Counter[Stack] = Counter()
         for stack, weight_ns in tally.stacks.items():
-            stacks[tuple(map(self._text, stack))] += weight_ns
+            stacks[tuple(map(self._frame, stack))] += weight_ns
         redacted = Tally(tally.counters, tally.histograms, stacks=stacks)
         redacted.facts = self.json(tally.facts)
         for name, rows in tally.tables.items():

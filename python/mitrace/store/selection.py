@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from mitrace.errors import UsageError
-from mitrace.model.capture import PROBES, Capture, Header, Interval, Process, ProcessKey
+from mitrace.model.capture import Capture, Header, Interval, Process, ProcessKey
+from mitrace.probes import PROBES
 from mitrace.units import SECOND, duration, utc
 
 HOUR_NS = 3600 * SECOND

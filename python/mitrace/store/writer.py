@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import hashlib
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from mitrace.model.capture import Capture, Ending, Header, Interval
 from mitrace.store import encode
 from mitrace.store.destination import Destination
 from mitrace.store.limits import LimitError
+
+log = logging.getLogger(__name__)
 
 GZIP_LEVEL = 6
 
@@ -68,6 +71,7 @@ class CaptureWriter:
             self._append(encode.seal_line(self._hash.hexdigest()))
             self._destination.sync()
             self._destination.keep()
+        log.info("wrote %d bytes to %s", self.size_bytes, self.path)
 
     def record(
         self, capture: Capture, on_failure: Callable[[FileError], None] | None = None

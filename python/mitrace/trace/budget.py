@@ -8,7 +8,6 @@ that costs less than the budget never runs out, and so measures every event.
 from __future__ import annotations
 
 import random
-import struct
 import threading
 import time
 from collections import deque
@@ -16,10 +15,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from mitrace.trace.probes.base import FrequentProbe
+from mitrace.trace.tasks import SHARED
+from mitrace.trace.tracer import FrequentTracer
 from mitrace.units import MS, SECOND
 
-ACTIVITY = struct.Struct("QQQ")
+ACTIVITY = SHARED.layout("activity", "traced others sampling_ns")
 
 # Credit, as the time that it takes to earn. A burst can use up to the cap without a pause.
 WINDOW_CREDIT_NS = 250 * MS
@@ -55,7 +55,7 @@ class Gap(NamedTuple):
 
 class Governor:
     def __init__(
-        self, probe: FrequentProbe, activity: Callable[[], list[bytes]], budget: float
+        self, probe: FrequentTracer, activity: Callable[[], list[bytes]], budget: float
     ) -> None:
         self.budget = budget
         self.demand = 0.0  # the share that the probe would cost if it never paused

@@ -11,9 +11,9 @@ from mitrace.host.facts import host_facts
 from mitrace.host.target import nothing
 from mitrace.model.capture import Header
 from mitrace.model.checkup import Checkup, ProbeHealth
+from mitrace.probes import PROBES
 from mitrace.trace.backend import Options
 from mitrace.trace.core import CoreBackend
-from mitrace.trace.probes import PROBES
 
 
 def check_up() -> Checkup:
@@ -30,7 +30,7 @@ def check_up() -> Checkup:
         gaps = {
             path: why
             for path, why in header.unavailable.items()
-            if path.partition(".")[0] not in PROBES.keys() - {name}
+            if path.partition(".")[0] not in set(PROBES) - {name}
         }
         checkup.probes[name] = ProbeHealth(True, unavailable=gaps)
     reasons = tuple(map(str, refusals.values()))

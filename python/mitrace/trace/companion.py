@@ -12,7 +12,7 @@ from mitrace.host import companions, processes
 from mitrace.host.files import decode
 from mitrace.model.capture import COMPANION_OK
 from mitrace.model.tally import Json
-from mitrace.trace.tethered import Tethered
+from mitrace.trace.external_tool import ExternalTool
 
 PATIENCE_S = 10  # offcputime names its stacks only at the end
 KEPT_BYTES = 32 << 10  # at each end of the output
@@ -26,7 +26,7 @@ class Companion:
         flags = ["-p", str(pid)] if narrowed else []
         command = " ".join([companions.as_typed(program or name), *flags])
         self.result: Json = {"name": name, "command": command, "status": "", "output": ""}
-        self._tool: Tethered | None = None
+        self._tool: ExternalTool | None = None
         self._head = self._tail = b""
         self._bytes = 0
         if program is None:
@@ -37,7 +37,9 @@ class Companion:
             return
         try:
             unbuffered = {"PYTHONUNBUFFERED": "1"}
-            self._tool = Tethered([program, *flags], subprocess.PIPE, subprocess.STDOUT, unbuffered)
+            self._tool = ExternalTool(
+                [program, *flags], subprocess.PIPE, subprocess.STDOUT, unbuffered
+            )
         except OSError as error:
             self.result["status"] = f"could not start: {error.strerror}"
             return
@@ -65,7 +67,7 @@ class Companion:
         gap = f"\n[{left_out} bytes left out]\n" if left_out else ""
         self.result["output"] = (decode(self._head) + gap + decode(self._tail)).strip("\n")
 
-    def _read(self, tool: Tethered) -> None:
+    def _read(self, tool: ExternalTool) -> None:
         assert tool.process.stdout
         with tool.process.stdout as output:
             while chunk := os.read(output.fileno(), KEPT_BYTES):

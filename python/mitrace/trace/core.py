@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from functools import partial
 
-from mitrace import _native
+from mitrace import _native, probes
 from mitrace.errors import CannotTraceError
 from mitrace.host import obstacles, processes
 from mitrace.host.target import Target
@@ -13,16 +14,18 @@ from mitrace.model.capture import USAGE, Header, Interval, ProcessKey
 from mitrace.trace.backend import Backend, Options
 from mitrace.trace.budget import Governor, share_out
 from mitrace.trace.command import Command
-from mitrace.trace.harvest import SOURCES, reap
 from mitrace.trace.meter import Meter
-from mitrace.trace.probes import PROBES
-from mitrace.trace.probes.base import FrequentProbe, Probe
 from mitrace.trace.programs import loading
-from mitrace.trace.tasks import OTHER_PROCESSES, U32, Tasks, process_key
+from mitrace.trace.readings import take_readings
+from mitrace.trace.tasks import OTHER_PROCESSES, SHARED, U32, Tasks, probe_number, process_key
+from mitrace.trace.tracer import FrequentTracer, Tracer
 from mitrace.units import MS
 
-# The series of bpf/tasks.bpf.c.
-USAGE_COUNTERS = ("wall_ns", "cpu_ns", "waiting_ns", "faults", "switches", "lifetime_ns")
+log = logging.getLogger(__name__)
+
+USAGE_COUNTERS = SHARED.numbered(
+    "USAGE_", ("wall_ns", "cpu_ns", "waiting_ns", "faults", "switches", "lifetime_ns")
+)
 CGROUP_RESCAN_NS = 500 * MS
 # A socket can go on retransmitting long after its owner has gone, so old names are kept a while.
 REMEMBERED_NAMES = 16384
@@ -35,7 +38,7 @@ class CoreBackend(Backend):
     def __init__(self, target: Target, options: Options) -> None:
         self._target = target
         self._options = options
-        self._probes: dict[str, Probe] = {}
+        self._tracers: dict[str, Tracer] = {}
         self.refusals: dict[str, CannotTraceError] = {}  # by probe
         self._meters: list[Meter] = []
         self._names: dict[ProcessKey, str] = {}
@@ -46,7 +49,7 @@ class CoreBackend(Backend):
             raise CannotTraceError(str(obstacle))
         with loading("mitrace's programs"):
             kernel = _native.KernelTypes()
-            self._tasks = Tasks(self._target)
+            self._tasks = Tasks(self._target, self._options.probes)
             self._tasks.adopt_running()
             # Children born while we looked for their parents.
             self._tasks.adopt_running()
@@ -60,16 +63,16 @@ class CoreBackend(Backend):
                 self._start(name, kernel, header)
             except CannotTraceError as error:
                 self.refusals[name] = error
-        if not self._probes:
+        if not self._tracers:
             raise next(iter(self.refusals.values()))
-        header.probes = list(self._probes)
+        header.probes = list(self._tracers)
         header.notes += [f"The {it} probe did not run. {why}" for it, why in self.refusals.items()]
         # The probes went live one by one. All start together, with the first epoch that counts.
         self._tasks.next_epoch()
         self._meters = [
-            Meter(name, probe, self._govern(name, probe))
-            for name, probe in self._probes.items()
-            if isinstance(probe, FrequentProbe)
+            Meter(name, tracer, self._govern(name, tracer))
+            for name, tracer in self._tracers.items()
+            if isinstance(tracer, FrequentTracer)
         ]
 
     def launch(self, argv: list[str]) -> Command:
@@ -85,56 +88,58 @@ class CoreBackend(Backend):
         return self._target.broad or self._tasks.any_alive()
 
     def fill(self, interval: Interval) -> None:
-        for probe in self._probes.values():
-            probe.end_interval()
+        for tracer in self._tracers.values():
+            tracer.end_interval()
         for meter in self._meters:
             meter.end_interval()
-        harvests = reap(self._tasks)
-        for count in harvests[USAGE].counts:
-            usage = interval.tally(count.process, USAGE)
-            usage.counters[USAGE_COUNTERS[count.series]] += count.amount
-        for name, probe in self._probes.items():
-            probe.collect(harvests[name], interval)
+        readings = take_readings(self._tasks)
+        for used in readings[USAGE].sums:
+            interval.tally(used.process, USAGE).counters[USAGE_COUNTERS[used.series]] += used.amount
+        for name, tracer in self._tracers.items():
+            tracer.collect(readings[name], interval)
         for meter in self._meters:
             meter.complete(interval)
-        interval.lost.update(self._tasks.take_losses())
+        interval.dropped.update(self._tasks.take_drops())
         if skipped := self._take_skipped():
-            interval.lost["skipped_runs"] += skipped
+            interval.dropped["skipped_runs"] += skipped
         if process_key(*OTHER_PROCESSES) in interval.processes:
             interval.notes.append(CROWDED)
         self._name_processes(interval)
+        log.debug("read %d processes; dropped %s", len(interval.processes), dict(interval.dropped))
 
     def close(self) -> None:
         for governor in self._governors():
             governor.stop()
         self._meters.clear()
-        while self._probes:
-            self._probes.popitem()[1].close()
+        while self._tracers:
+            self._tracers.popitem()[1].close()
         if hasattr(self, "_tasks"):
             self._tasks.close()
             del self._tasks
 
     def _take_skipped(self) -> int:
-        of_probes = sum(probe.programs.take_skipped() for probe in self._probes.values())
+        of_probes = sum(tracer.programs.take_skipped() for tracer in self._tracers.values())
         # A second program stands in for the exit hook.
         return of_probes + self._tasks.programs.take_skipped(but={"on_exit"})
 
     def _start(self, name: str, kernel: _native.KernelTypes, header: Header) -> None:
         with loading(f"the {name} probe"):
-            probe = PROBES[name](self._tasks, kernel, header)
+            tracer = probes.tracer(name)(self._tasks, kernel, header)
             try:
-                probe.attach()
+                self._tasks.run_switch_hook(name, True)
+                tracer.attach()
             except OSError:
-                probe.close()
+                self._tasks.run_switch_hook(name, False)
+                tracer.close()
                 raise
-        self._probes[name] = probe
+        self._tracers[name] = tracer
 
-    def _govern(self, name: str, probe: FrequentProbe) -> Governor | None:
+    def _govern(self, name: str, tracer: FrequentTracer) -> Governor | None:
         if self._options.budget is None:
             return None
-        key = U32.pack(SOURCES.index(name))
+        key = U32.pack(probe_number(name))
         activity = partial(self._tasks.bpf.map("activity").get_per_cpu, key)
-        return Governor(probe, activity, self._options.budget)
+        return Governor(tracer, activity, self._options.budget)
 
     def _governors(self) -> list[Governor]:
         return [meter.governor for meter in self._meters if meter.governor]

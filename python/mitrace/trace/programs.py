@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import errno
-import os
+import logging
 import resource
+import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,6 +13,8 @@ from mitrace import _native
 from mitrace.errors import CannotTraceError
 from mitrace.host import obstacles
 from mitrace.host.files import read_fields
+
+log = logging.getLogger(__name__)
 
 
 class Programs:
@@ -55,9 +58,12 @@ def loading(what: str) -> Iterator[None]:
     for ceiling in (limits[1], resource.RLIM_INFINITY):
         with suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_MEMLOCK, (ceiling, ceiling))
+    start_s = time.monotonic()
     try:
         yield
+        log.info("loaded %s in %.0f ms", what, 1000 * (time.monotonic() - start_s))
     except OSError as error:
+        log.info("the kernel refused %s:\n%s", what, error.strerror or error)
         raise CannotTraceError(_explain(what, error)) from error
     finally:
         # A traced command must inherit the user's limit, not ours.
@@ -75,12 +81,10 @@ def _explain(what: str, error: OSError) -> str:
         return str(obstacle)
     if error.errno in (errno.EMFILE, errno.ENFILE):
         return "Too few file descriptors are left. Raise the limit with `ulimit -n 1024`."
-    if os.environ.get("MITRACE_DEBUG"):
-        return f"The kernel refused {what}:\n{detail}"
     return (
         f"The kernel refused {what}: {detail.splitlines()[-1]}. mitrace needs Linux 5.10 or later, "
         "and a seccomp or LSM policy that allows bpf() and perf_event_open(). "
-        "MITRACE_DEBUG=1 shows the kernel's whole answer."
+        "-v shows the kernel's whole answer."
     )
 
 

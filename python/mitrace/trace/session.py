@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import signal
 import time
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ from mitrace.trace.command import Command
 from mitrace.trace.companion import Companion, finish_all
 from mitrace.trace.core import CoreBackend
 from mitrace.units import MS, SECOND
+
+log = logging.getLogger(__name__)
 
 POLL_NS = 50 * MS
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -44,6 +47,7 @@ class Session:
                 # Under nohup, a hang-up is meant to be ignored.
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                     undo.callback(signal.signal, number, signal.signal(number, self.stop))
+            log.info("attaching to %s %s: %s", self.target.kind, self.target.name, self.options)
             header = self._header()
             undo.callback(self._backend.close)
             self._attach(header)
@@ -106,6 +110,7 @@ class Session:
             elapsed_ns += interval.duration_ns
             self._backend.fill(interval)
             yield interval
+        log.info("the trace ends by %s", reason)
         self.capture.ending.reason = reason
         self.capture.ending.command = self._command.result if self._command else None
         self.capture.ending.companions = finish_all(self._companions)

@@ -1,10 +1,11 @@
-"""The Python side of bpf/tasks.bpf.c: who is traced, and the maps that all probes share."""
+"""The Python side of bpf/lib/tasks.bpf.c: who is traced, and the maps that all probes share."""
 
 from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from mitrace import _native
@@ -12,21 +13,29 @@ from mitrace.host import cgroups, processes
 from mitrace.host.files import decode
 from mitrace.host.processes import NS_PER_TICK, ProcessStat
 from mitrace.host.target import Target
-from mitrace.model.capture import ProcessKey
+from mitrace.model.capture import DROPPED_IN_KERNEL, USAGE, ProcessKey
 from mitrace.model.tally import OTHER_ROWS
+from mitrace.probes import PROBES
+from mitrace.trace.declarations import declarations
 from mitrace.trace.programs import Programs
 
 U32 = struct.Struct("I")
 U64 = struct.Struct("Q")
-PROCESS_ID = struct.Struct("II")
-CONTROL = struct.Struct("IIQ")
-LOSSES = ("events", "stacks", "threads", "connections")
+
+SHARED = declarations("tasks")
+PROCESS_ID = SHARED.layout("process_id", "pid birth")
+CONTROL = SHARED.layout("control", "epoch launcher_pid cgroup_id")
+DROPS = SHARED.numbered("DROP_", DROPPED_IN_KERNEL)
+# The name of the tally that each source of cells and samples fills.
+SOURCES = {SHARED["PROBE_TASKS"]: USAGE, **SHARED.numbered("PROBE_", PROBES)}
 
 MIN_THREADS = 8192
-# What mitrace's own threads are called in the kernel while it measures its cost on them.
-SELF = (0, 1)
-# And the processes that a full map had no room to tell apart.
-OTHER_PROCESSES = (0, 2)
+SELF = (0, SHARED["STAND_IN_SELF"])
+OTHER_PROCESSES = (0, SHARED["STAND_IN_OTHERS"])
+
+
+def probe_number(name: str) -> int:
+    return SHARED[f"PROBE_{name.upper()}"]
 
 
 def process_key(pid: int, birth: int) -> ProcessKey:
@@ -36,13 +45,17 @@ def process_key(pid: int, birth: int) -> ProcessKey:
 
 
 class Tasks:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, probes: Iterable[str]) -> None:
         self.target = target
         self.epoch = 0
         self._cgroup_id = 0
-        self._losses = dict.fromkeys(LOSSES, 0)
+        self._drops = dict.fromkeys(DROPS.values(), 0)
+        self._hooks = 0
+        self._hooks_lock = threading.Lock()
+        hooks = sum(map(_hook_bit, probes))
         comm_head, comm_tail = struct.unpack("QQ", target.comm.ljust(16, b"\0"))
         room = max(MIN_THREADS, 2 * processes.host_thread_count())
+        optional = {"on_rename": target.comm, "on_cgroup_move": target.cgroup, "on_switch": hooks}
         self.bpf = _native.Object(
             "tasks",
             constants={
@@ -53,15 +66,30 @@ class Tasks:
                 "match_cgroup": target.cgroup is not None,
                 "match_comm_head": comm_head,
                 "match_comm_tail": comm_tail,
+                "loaded_hooks": hooks,
             },
             sizes={"threads": room, "processes": room},
-            skip=["on_rename"] * (not target.comm) + ["on_cgroup_move"] * (not target.cgroup),
+            skip=[name for name, needed in optional.items() if not needed],
         )
         self.programs = Programs(self.bpf)
         self._processes = self.bpf.map("processes")
-        self.programs.attach()
+        self.programs.attach(*sorted(self.bpf.programs().keys() - {"on_switch"}))
         samples = self.bpf.map("samples")
         self.stacks = _native.Stacks(samples.fileno())
+
+    def load(
+        self, probe: str, constants: Mapping[str, int] | None = None, skip: Sequence[str] = ()
+    ) -> Programs:
+        """Loads a probe's programs, on the maps that all share."""
+        return Programs(_native.Object(probe, constants=constants or {}, skip=skip, share=self.bpf))
+
+    def run_switch_hook(self, probe: str, running: bool) -> None:
+        """Starts or stops the probe's on_switch.h, if any. With none, nothing is attached."""
+        bit = _hook_bit(probe)
+        with self._hooks_lock:
+            self._hooks = self._hooks | bit if running else self._hooks & ~bit
+            self.bpf.map("running_hooks").set(U32.pack(0), U32.pack(self._hooks))
+            (self.programs.attach if self._hooks else self.programs.detach)("on_switch")
 
     def adopt_running(self) -> None:
         """Traces the target's processes that the fork and exec hooks have not seen to."""
@@ -118,11 +146,10 @@ class Tasks:
             for key, name in self.bpf.map("names").take_items()
         }
 
-    def take_losses(self) -> dict[str, int]:
-        before = self._losses
-        totals = (U64.unpack(value)[0] for _, value in self.bpf.map("losses").items())
-        self._losses = dict(zip(LOSSES, totals))
-        return {kind: n - before[kind] for kind, n in self._losses.items() if n > before[kind]}
+    def take_drops(self) -> dict[str, int]:
+        before, totals = self._drops, self.bpf.map("drops").items()
+        self._drops = {DROPS[U32.unpack(kind)[0]]: U64.unpack(n)[0] for kind, n in totals}
+        return {kind: n - before[kind] for kind, n in self._drops.items() if n > before[kind]}
 
     def close(self) -> None:
         self.programs.detach()
@@ -143,3 +170,7 @@ class Tasks:
     def _write_control(self, launcher_pid: int = 0) -> None:
         control = CONTROL.pack(self.epoch, launcher_pid, self._cgroup_id)
         self.bpf.map("control").set(U32.pack(0), control)
+
+
+def _hook_bit(probe: str) -> int:
+    return SHARED["PROBES_WITH_HOOKS"] & 1 << probe_number(probe)

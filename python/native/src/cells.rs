@@ -1,4 +1,4 @@
-//! Reading the counters and histograms that `bpf/cells.h` keeps.
+//! Reading the counters and histograms that `bpf/lib/cells.h` keeps.
 
 use std::collections::BTreeMap;
 

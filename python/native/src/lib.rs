@@ -4,6 +4,7 @@
 mod btf;
 mod calibrate;
 mod cells;
+mod declarations;
 mod map;
 mod object;
 mod perf;
@@ -19,6 +20,8 @@ mod _native {
     use crate::calibrate::time_null_syscalls;
     #[pymodule_export]
     use crate::cells::{take_counters, take_timings, wait_for_programs};
+    #[pymodule_export]
+    use crate::declarations::declarations;
     #[pymodule_export]
     use crate::map::Map;
     #[pymodule_export]

@@ -13,6 +13,14 @@ use crate::map::Map;
 
 const OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/objects.rs"));
 
+/// The ELF file that `NAME.bpf.c` was compiled to.
+pub fn embedded(name: &str) -> PyResult<&'static [u8]> {
+    let found = OBJECTS.iter().find(|(known, _)| *known == name);
+    found
+        .map(|(_, elf)| *elf)
+        .ok_or_else(|| PyKeyError::new_err(name.to_owned()))
+}
+
 /// libbpf's warnings since the last error. They hold the verifier's reasons.
 static LOG: Mutex<String> = Mutex::new(String::new());
 
@@ -33,7 +41,7 @@ pub fn os_error(error: libbpf_rs::Error) -> PyErr {
     PyOSError::new_err((errno.unwrap_or(libc::EINVAL), log + &text))
 }
 
-/// One of `bpf/*.bpf.c`, loaded into the kernel until this is dropped.
+/// One of the `NAME.bpf.c` below `bpf/`, loaded into the kernel until this is dropped.
 #[pyclass(frozen)]
 pub struct Object(libbpf_rs::Object);
 
@@ -49,10 +57,7 @@ impl Object {
         skip: Vec<String>,
         share: Option<&Object>,
     ) -> PyResult<Self> {
-        let (_, elf) = OBJECTS
-            .iter()
-            .find(|(known, _)| *known == name)
-            .ok_or_else(|| PyKeyError::new_err(name.to_owned()))?;
+        let elf = embedded(name)?;
         let mut open = ObjectBuilder::default()
             .name(name)
             .and_then(|builder| builder.open_memory(elf))

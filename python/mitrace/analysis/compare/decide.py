@@ -188,17 +188,16 @@ def _result(finding: Finding) -> tuple[Result, str | None]:
 def _is_offset(finding: Finding, by_name: dict[tuple[str, str], Finding]) -> bool:
     """Count and cost can trade places: huge pages make faults far dearer, and far fewer."""
     metric = finding.of.metric
-    if not metric.toll or metric.role == "time":
+    if not metric.events or metric.role == "time":
         return False
-    lost = by_name.get((finding.of.comm, metric.toll.lost_name))
-    count = by_name.get((finding.of.comm, metric.toll.count_name))
+    lost = by_name.get((finding.of.comm, metric.events.lost_name))
+    count = by_name.get((finding.of.comm, metric.events.count_name))
     if not (lost and count):
         return False
     way = math.copysign(1, finding.log)
     if metric.role == "load":
         return finding is count and way * lost.log < abs(finding.log) / 2
-    # A sender that is always in recovery can lose no more each second, however long episodes get.
-    followed = -OTHER_MIX if metric.toll.probe == "tcp" else MARGIN
+    followed = -OTHER_MIX if metric.events.saturates else MARGIN
     return way * count.log <= -OTHER_MIX and way * lost.log < followed
 
 

@@ -41,15 +41,15 @@ def starvation(of: Measurement) -> float:
 
 def _waiting_share(side: Side) -> float:
     usages = (subject.usage for subject in side.subjects)
-    return fmean(ratio(it["waiting_ns"], it["waiting_ns"] + it["cpu_ns"]) for it in usages)
+    return fmean(ratio(it.waiting_ns, it.waiting_ns + it.cpu_ns) for it in usages)
 
 
 def _stretch(side: Side) -> float:
     """How much longer work took for having to wait for a CPU."""
     waiting_ns = whole_ns = 0
     for run, subject in zip(side.runs, side.subjects):
-        waiting_ns += subject.usage["waiting_ns"]
+        waiting_ns += subject.usage.waiting_ns
         elapsed_ns = run.command["wall_ns"] if run.command else subject.duration_ns
         # Threads wait side by side, so their waits can add up to more than the time elapsed.
-        whole_ns += max(elapsed_ns, subject.usage["waiting_ns"] + subject.cpu_ns)
+        whole_ns += max(elapsed_ns, subject.usage.waiting_ns + subject.cpu_ns)
     return -math.log1p(-min(MAX_WAITING_SHARE, waiting_ns / whole_ns))

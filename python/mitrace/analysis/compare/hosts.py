@@ -9,29 +9,16 @@ from mitrace.analysis.compare.run import Run
 from mitrace.analysis.compare.sides import Sides
 from mitrace.model.comparison import HostChange
 from mitrace.model.tally import Json
+from mitrace.probes import reporting
 
 OVERALL = ("command", "cpu_ns")
-KERNEL_ENTRY = ("syscalls", "faults", *OVERALL)
-MEMORY = ("faults", "thp", *OVERALL)
-NETWORK = ("tcp", *OVERALL)
-EVERYTHING = ("syscalls", "faults", "thp", "tcp", *OVERALL)
 
-# The first part of a fact's name, and of the names of the metrics that it bears on.
-BEARS_ON = {
-    "pti": KERNEL_ENTRY,
-    "tcp_sack": NETWORK,
-    "thp_enabled": MEMORY,
-    "thp_defrag": MEMORY,
-    "kernel": EVERYTHING,
-    "hypervisor": EVERYTHING,
-    "clocksource": ("syscalls", *OVERALL),
-    "pcid": KERNEL_ENTRY,
-    "invpcid": KERNEL_ENTRY,
-    "mitigations": KERNEL_ENTRY,
-    "microcode": KERNEL_ENTRY,
-    "boot_flags": EVERYTHING,
-    "net_rx_top_cpu_share": ("syscalls", *NETWORK),
-}
+# The facts that bear on what the kernel costs, by the first part of their names, likeliest first.
+CAUSES = (
+    *("pti", "tcp_sack", "thp_enabled", "thp_defrag", "kernel", "hypervisor", "clocksource"),
+    *("pcid", "invpcid", "mitigations", "microcode", "boot_flags", "net_rx_top_cpu_share"),
+)
+OF_EVERYTHING = ("kernel", "hypervisor", "boot_flags")
 IGNORED = ("hostname", "clocksources")
 # These move a little all the time. Their means must be this far apart.
 TOLERANCES = {"net_rx_top_cpu_share": 0.15}
@@ -50,15 +37,21 @@ def host_changes(sides: Sides, metric_names: Sequence[str]) -> list[HostChange]:
         old, new = _distinct(old), _distinct(new)
         if old == new:
             continue
-        bears_on = BEARS_ON.get(_stem(name), ())
+        bears_on = _bears_on(_stem(name), sides.probes)
         explains = [metric for metric in metric_names if _stem(metric) in bears_on]
         # A value that both sides have is not what tells them apart.
         confounder = not explains or any(value in new for value in old)
         changes.append(HostChange(name, _shown(old), _shown(new), explains, confounder))
-    order = {name: at for at, name in enumerate(BEARS_ON)}
+    order = {name: at for at, name in enumerate(CAUSES)}
     return sorted(
         changes, key=lambda it: (it.confounder, order.get(_stem(it.name), len(order)), it.name)
     )
+
+
+def _bears_on(fact: str, probes: Sequence[str]) -> list[str]:
+    """The first parts of the names of the metrics that it could move."""
+    moved = [it for it in probes if fact in (*OF_EVERYTHING, *reporting(it).events.host_facts)]
+    return [*moved, *OVERALL] if moved or fact in CAUSES else []
 
 
 def _stem(name: str) -> str:

@@ -15,7 +15,7 @@ from mitrace.analysis.compare.estimate import (
     noise_of_ratio,
     noise_of_series,
 )
-from mitrace.analysis.compare.metrics import Metric
+from mitrace.analysis.compare.events import Metric
 from mitrace.analysis.compare.run import Run
 from mitrace.analysis.compare.sides import Sides
 from mitrace.analysis.subject import Subject
@@ -67,9 +67,9 @@ class Measurement:
     @property
     def stake_ns(self) -> float:
         """The time that the ratio multiplies."""
-        toll = self.metric.toll
+        events = self.metric.events
         before, after = (
-            side.mean_of(map(toll.lost_ns, side.subjects)) if toll else side.mean
+            side.mean_of(map(events.lost_ns, side.subjects)) if events else side.mean
             for side in (self.before, self.after)
         )
         return after / self.ratio.value if self.ratio and self.ratio.value > 1 else before
@@ -77,11 +77,14 @@ class Measurement:
     @property
     def process_ns(self) -> float:
         """The time against which a change is large or small."""
-        toll, side = self.metric.toll, self.before
+        events, side = self.metric.events, self.before
         if self.metric.name == "command.wall_ns":
             return side.mean
         return side.mean_of(
-            max(toll.process_ns(it) if toll else it.cpu_ns, (run.command or {}).get("wall_ns", 0))
+            max(
+                events.process_ns(it) if events else it.cpu_ns,
+                (run.command or {}).get("wall_ns", 0),
+            )
             for run, it in zip(side.runs, side.subjects)
         )
 
@@ -108,7 +111,7 @@ def _divisor(subject: Subject, per: Per) -> float:
 
 
 def _value(metric: Metric, run: Run, subject: Subject, per: Per) -> float | None:
-    if metric.toll and not subject.traced_share(metric.toll.probe):
+    if metric.events and not subject.traced_share(metric.events.probe):
         return None
     value = metric.read(run, subject)
     return value if value is None or metric.per_event else value / _divisor(subject, per)
@@ -122,12 +125,12 @@ def _side(runs: Sequence[Run], metric: Metric, comm: str, per: Per) -> Side:
             side.runs.append(run)
             side.subjects.append(run.subject(comm))
             side.values.append(value)
-    if toll := metric.toll:
+    if events := metric.events:
         counts = (
-            (metric.read(run, it) or 0) if metric.role == "load" else toll.count(it)
+            (metric.read(run, it) or 0) if metric.role == "load" else events.count(it)
             for run, it in zip(side.runs, side.subjects)
         )
-        shares = (it.traced_share(toll.probe) for it in side.subjects)
+        shares = (it.traced_share(events.probe) for it in side.subjects)
         side.events = round(sum(count * share for count, share in zip(counts, shares)))
     return side
 

@@ -2,74 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Literal
 
+from mitrace.analysis.compare.events import Events, Metric, Role
 from mitrace.analysis.compare.run import Run
 from mitrace.analysis.compare.sides import Sides
-from mitrace.analysis.compare.tolls import TOLLS, KernelEntry, Toll
-from mitrace.analysis.figures.common import PERCENTILES
+from mitrace.analysis.figures import PERCENTILES
 from mitrace.analysis.subject import Subject
 from mitrace.model.histogram import Histogram, bucket_start
-from mitrace.units import ratio
-
-# - outcome: how long a command took, which is what all the rest is only a means to
-# - time:    the time lost to a probe's events, which is their count times their cost
-# - cost:    the cost of a typical event
-# - tail:    the cost of a slow one
-# - load:    how much work there was
-Role = Literal["outcome", "time", "cost", "tail", "load"]
+from mitrace.probes import reporting
 
 MIN_EVENTS_BEYOND = 3  # or a percentile is only the maximum under another name
 
 
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    role: Role
-    read: Callable[[Run, Subject], float | None]
-    primary: bool = False
-    toll: Toll | None = None
-    needs: tuple[str, ...] = ()  # figures of a report that it is made from, beside its own name
-
-    @property
-    def per_event(self) -> bool:
-        return self.role in ("cost", "tail")
-
-    def measured_in(self, subject: Subject) -> bool:
-        return all(map(subject.measures, (self.name, *self.needs)))
-
-
-def _counter(name: str, counter: str, role: Role = "load") -> Metric:
-    probe = name.partition(".")[0]
-    return Metric(name, role, lambda _, it: it.tally(probe).counters[counter], toll=TOLLS[probe])
-
-
-def _retransmit_share(_: Run, subject: Subject) -> float | None:
-    counters = subject.tally("tcp").counters
-    return ratio(counters["count"], counters["sent"]) if counters["sent"] else None
-
-
-CPU = Metric("cpu_ns", "load", lambda _, it: it.cpu_ns, primary=True)
-ENTRY = KernelEntry()
-# Beside the figures that every probe has.
-EXTRAS = {
-    "faults": [_counter("faults.major", "major")],
-    "thp": [
-        _counter("thp.compaction_stalls", "compaction.count"),
-        _counter("thp.compaction_ns", "compaction.ns", "time"),
-    ],
-    "syscalls": [
-        Metric(ENTRY.time_path, "cost", lambda _, it: ENTRY.each_ns(it), primary=True, toll=ENTRY)
-    ],
-    "tcp": [
-        _counter("tcp.retransmits", "count"),
-        _counter("tcp.timeouts", "timeouts"),
-        Metric("tcp.retransmit_share", "cost", _retransmit_share, toll=TOLLS["tcp"]),
-    ],
-}
+CPU = Metric("cpu_ns", "load", lambda _, it: it.cpu_ns, primary=True, words="CPU time")
 
 
 def metrics(sides: Sides, comm: str) -> list[Metric]:
@@ -79,8 +27,8 @@ def metrics(sides: Sides, comm: str) -> list[Metric]:
     if not sides.traced_alike:
         found = [replace(metric, primary=False) for metric in found]
     for probe in sides.probes:
-        found += _of_toll(TOLLS[probe])
-        found += EXTRAS[probe]
+        events = reporting(probe).events
+        found += [*_of_events(events), *events.extra_metrics()]
     # Tracing that costs more also slows the rate at which a process gets through its work.
     if not sides.traced_alike and sides.per == "second":
         found = [replace(metric, primary=metric.primary and metric.per_event) for metric in found]
@@ -92,8 +40,11 @@ def metrics(sides: Sides, comm: str) -> list[Metric]:
 
 
 def _of_command() -> Iterator[Metric]:
-    yield Metric("command.wall_ns", "outcome", partial(_times, ["wall_ns"]), primary=True)
-    yield Metric("command.cpu_ns", "outcome", partial(_times, ["user_ns", "system_ns"]), True)
+    primary = partial(Metric, role="outcome", primary=True)
+    yield primary("command.wall_ns", read=partial(_times, ["wall_ns"]), words="wall time")
+    yield primary(
+        "command.cpu_ns", read=partial(_times, ["user_ns", "system_ns"]), words="CPU time"
+    )
     for name in ("user_ns", "system_ns"):
         yield Metric(f"command.{name}", "outcome", partial(_times, [name]))
 
@@ -102,28 +53,28 @@ def _times(names: list[str], run: Run, _: Subject) -> float | None:
     return sum(run.command[name] for name in names) if run.command else None
 
 
-def _of_toll(toll: Toll) -> Iterator[Metric]:
+def _of_events(events: Events) -> Iterator[Metric]:
     def mean_ns(_: Run, subject: Subject) -> float | None:
-        count = toll.count(subject)
-        return toll.lost_ns(subject) / count if count else None
+        count = events.count(subject)
+        return events.lost_ns(subject) / count if count else None
 
     def percentile_ns(rank: int, _: Run, subject: Subject) -> float | None:
-        latency = subject.tally(toll.probe).histograms["latency"]
+        latency = subject.of_probe(events.probe).latency
         beyond = latency.count * (100 - rank) / 100
-        enough = beyond * subject.traced_share(toll.probe) >= MIN_EVENTS_BEYOND
+        enough = beyond * subject.traced_share(events.probe) >= MIN_EVENTS_BEYOND
         # Where events that were preempted fill the tail, it measures the neighbours.
-        clean = beyond >= 2 * subject.tally(toll.probe).histograms["wait.preempted"].count
+        clean = beyond >= 2 * events.preempted(subject)
         return quantile_ns(latency, rank / 100) if enough and clean else None
 
-    metric = partial(Metric, primary=True, toll=toll)
-    counted, timed = (toll.count_path,), (toll.time_path,)
-    yield metric(toll.lost_name, "time", lambda _, it: toll.lost_ns(it), needs=timed)
-    yield metric(toll.count_name, "load", lambda _, it: toll.count(it), needs=counted)
-    yield metric(toll.mean_name, "cost", mean_ns, needs=counted + timed)
+    metric = partial(Metric, primary=True, events=events)
+    counted, timed = (events.count_path,), (events.time_path,)
+    yield metric(events.lost_name, "time", lambda _, it: events.lost_ns(it), needs=timed)
+    yield metric(events.count_name, "load", lambda _, it: events.count(it), needs=counted)
+    yield metric(events.mean_name, "cost", mean_ns, needs=counted + timed)
     for rank in PERCENTILES:
-        name, read = f"{toll.probe}.p{rank}_ns", partial(percentile_ns, rank)
+        name, read = f"{events.probe}.p{rank}_ns", partial(percentile_ns, rank)
         role: Role = "cost" if rank == 50 else "tail"
-        yield metric(name, role, read, primary=rank == toll.primary_tail, needs=timed)
+        yield metric(name, role, read, primary=rank == events.primary_tail, needs=timed)
 
 
 def quantile_ns(histogram: Histogram, share: float) -> float:

@@ -10,7 +10,8 @@ from mitrace.analysis.fold import Fold
 from mitrace.analysis.subject import Subject
 from mitrace.model.capture import Capture, Ending, Header, Interval, Process, ProcessKey
 from mitrace.model.comparison import WHOLE_TARGET
-from mitrace.model.tally import OTHER_STACKS, Json, Stack, Tally
+from mitrace.model.stacks import OTHER_STACKS, NamedStack, names
+from mitrace.model.tally import Json, Tally
 
 MAX_BLOCKS = 20
 MAX_STACKS = 2_000  # for each probe, so that the captures of a fleet fit in memory
@@ -23,7 +24,7 @@ class Run:
     ending: Ending
     total: Interval
     blocks: list[Interval]  # the same, in a few consecutive parts; empty unless asked for
-    stacks: dict[str, Counter[Stack]]  # by probe; each starts with its process's name
+    stacks: dict[str, Counter[NamedStack]]  # by probe; each starts with its process's name
     _subjects: dict[str, Subject] = field(default_factory=dict)
 
     @property
@@ -91,7 +92,10 @@ def _key(comm: str) -> ProcessKey:
 def _by_name(interval: Interval) -> Interval:
     """A copy without the tables, whose rows (threads, connections) have no match elsewhere."""
     named = Interval(
-        interval.start_ns, interval.duration_ns, paused_ns=interval.paused_ns, lost=interval.lost
+        interval.start_ns,
+        interval.duration_ns,
+        paused_ns=interval.paused_ns,
+        dropped=interval.dropped,
     )
     for process in interval.processes.values():
         for probe, tally in process.tallies.items():
@@ -106,13 +110,14 @@ def _drop_stacks(interval: Interval) -> None:
             tally.stacks.clear()
 
 
-def _heaviest_stacks(total: Interval, probe: str) -> Counter[Stack]:
-    stacks: Counter[Stack] = Counter()
+def _heaviest_stacks(total: Interval, probe: str) -> Counter[NamedStack]:
+    """By name, since a function is the same function at another line, or in another format."""
+    stacks: Counter[NamedStack] = Counter()
     for process in total.processes.values():
         if probe in process.tallies:
             for stack, weight_ns in process.tallies[probe].stacks.items():
-                stacks[(process.comm, *stack)] = weight_ns
-    for stack, _ in stacks.most_common()[MAX_STACKS:]:
-        weight_ns = stacks.pop(stack)
-        stacks[stack[0], OTHER_STACKS, stack[-1]] += weight_ns
+                stacks[(process.comm, *names(stack))] += weight_ns
+    for light, _ in stacks.most_common()[MAX_STACKS:]:
+        weight_ns = stacks.pop(light)
+        stacks[light[0], OTHER_STACKS.name, light[-1]] += weight_ns
     return stacks

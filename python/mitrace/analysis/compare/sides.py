@@ -9,8 +9,8 @@ from statistics import fmean
 
 from mitrace.analysis.compare.run import Run
 from mitrace.errors import UsageError
-from mitrace.model.capture import PROBES
 from mitrace.model.comparison import WHOLE_TARGET, Per
+from mitrace.probes import PROBES
 from mitrace.units import plural
 
 MAX_NAMES = 10
@@ -80,8 +80,7 @@ class Sides:
     def _weight_ns(self, comm: str) -> int:
         subjects = [run.subject(comm) for run in self.runs if run.has(comm)]
         return sum(
-            it.cpu_ns + sum(it.tally(probe).counters["cost_ns"] for probe in self.probes)
-            for it in subjects
+            it.cpu_ns + sum(it.of_probe(probe).cost_ns for probe in self.probes) for it in subjects
         )
 
 
@@ -167,7 +166,7 @@ def _on_tracing(sides: Sides) -> list[str]:
         )
     gaps = {why for run in sides.runs for why in run.header.unavailable.values()}
     notes += [f"Figures that a capture lacks are not compared. {why}" for why in sorted(gaps)]
-    if lossy := [run.name for run in sides.runs if any(map(run.total.lost.get, UNDERCOUNTS))]:
+    if lossy := [run.name for run in sides.runs if any(map(run.total.dropped.get, UNDERCOUNTS))]:
         notes.append(f"Events were lost, so totals are low, in {_some(lossy)}.")
     lengths = [fmean(run.total.duration_ns for run in it) for it in (sides.before, sides.after)]
     if sides.per == "second" and max(lengths) > UNLIKE_LENGTHS * min(lengths):

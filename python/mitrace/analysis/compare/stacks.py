@@ -8,18 +8,18 @@ from collections.abc import Sequence
 from mitrace.analysis.compare.run import Run
 from mitrace.analysis.compare.sides import Sides
 from mitrace.model.comparison import WHOLE_TARGET, Growth
-from mitrace.model.tally import OTHER_STACKS, Stack
+from mitrace.model.stacks import OTHER_STACKS, NamedStack
 from mitrace.units import SECOND
 
 LISTED_STACKS = 10
 MIN_SHARE_OF_ALL = 0.01
 
 
-def mean_stacks(sides: Sides, runs: Sequence[Run]) -> Counter[Stack]:
+def mean_stacks(sides: Sides, runs: Sequence[Run]) -> Counter[NamedStack]:
     """Per run or per second. Each starts with its process's name and its probe's."""
     # Processes that share no name were compared as one, so their stacks must meet too.
     renamed = sides.scopes == [WHOLE_TARGET]
-    sums: dict[Stack, float] = {}
+    sums: dict[NamedStack, float] = {}
     for run in runs:
         scale = (SECOND / run.total.duration_ns if sides.per == "second" else 1) / len(runs)
         for probe in sides.probes:
@@ -29,11 +29,11 @@ def mean_stacks(sides: Sides, runs: Sequence[Run]) -> Counter[Stack]:
     return Counter({stack: round(ns) for stack, ns in sums.items() if round(ns) > 0})
 
 
-def grown_most(before: Counter[Stack], after: Counter[Stack]) -> list[Growth]:
+def grown_most(before: Counter[NamedStack], after: Counter[NamedStack]) -> list[Growth]:
     least_ns = MIN_SHARE_OF_ALL * sum(after.values())
     grown = sorted((after - before).items(), key=lambda it: (-it[1], it[0]))
     return [
         Growth(stack[0], stack[1], list(stack[2:]), before[stack], after[stack])
         for stack, gain_ns in grown
-        if gain_ns >= least_ns and OTHER_STACKS not in stack
+        if gain_ns >= least_ns and OTHER_STACKS.name not in stack
     ][:LISTED_STACKS]

@@ -10,17 +10,12 @@ from mitrace.analysis.compare.decide import Finding
 from mitrace.analysis.compare.sides import Sides
 from mitrace.model.comparison import CHANGED, HostChange, Result, amount, change, setting
 from mitrace.model.report import Level, Verdict
+from mitrace.probes import reporting
 from mitrace.units import percent, plural
 
 SMALL_IMPACT, LARGE_IMPACT = 0.05, 0.10
 NAMED_CHANGES = 3
 
-OVERALL_FIGURES = {
-    "command.wall_ns": "wall time",
-    "command.cpu_ns": "CPU time",
-    "cpu_ns": "CPU time",
-    "syscalls.entry_exit_ns": "cost of entering the kernel",
-}
 TAKE_TURNS = "with `--repeat N --output-dir DIR`, taking turns: before, after, before, after"
 
 
@@ -57,15 +52,15 @@ class Case:
             low, high = cpu.interval
             return None if low <= 1 <= high else cpu.growth
         # How much work a second held is known only from its events.
-        toll = self.lead.of.metric.toll
+        events = self.lead.of.metric.events
         mean: Finding | None = self.lead
-        if toll and self.lead.of.metric.role != "cost":
-            mean = self.beside_lead(toll.mean_name)
-        if not (toll and mean and mean.result == self.result):
+        if events and self.lead.of.metric.role != "cost":
+            mean = self.beside_lead(events.mean_name)
+        if not (events and mean and mean.result == self.result):
             return None
         before, after = mean.of.before.subjects, mean.of.after.subjects
-        was_each_ns = sum(map(toll.cpu_ns, before)) / sum(map(toll.count, before))
-        extra_ns = sum(toll.cpu_ns(it) - was_each_ns * toll.count(it) for it in after)
+        was_each_ns = sum(map(events.cpu_ns, before)) / sum(map(events.count, before))
+        extra_ns = sum(events.cpu_ns(it) - was_each_ns * events.count(it) for it in after)
         would_be_ns = sum(it.cpu_ns for it in after) - extra_ns
         return extra_ns / would_be_ns if extra_ns and would_be_ns > 0 else None
 
@@ -91,11 +86,11 @@ def verdict(case: Case) -> Verdict:
 
 def _figure(finding: Finding) -> str:
     metric, per = finding.of.metric, finding.of.before.per
-    what = OVERALL_FIGURES.get(metric.name, "")
-    if metric.toll and not what:
-        toll, statistic = metric.toll, metric.name.partition(".")[2].removesuffix("_ns")
-        totals = {toll.lost_name: "time in", toll.count_name: "number of"}
-        what = f"{totals.get(metric.name, f'{statistic} time of')} {toll.events}"
+    what = metric.words
+    if metric.events and not what:
+        events, statistic = metric.events, metric.name.partition(".")[2].removesuffix("_ns")
+        totals = {events.lost_name: "time in", events.count_name: "number of"}
+        what = f"{totals.get(metric.name, f'{statistic} time of')} {events.noun}"
     rate = " a second" if per == "second" and not metric.per_event else ""
     return f"{finding.of.comm or 'the target'}'s {what}{rate}"
 
@@ -115,27 +110,29 @@ def _movement(finding: Finding) -> str:
 
 def _cost_or_load(case: Case, lead: Finding) -> list[str]:
     """Tells dearer events from more of them, for the probe whose time moved most."""
-    tolls = [
+    alike = [
         it
         for it in case.findings
-        if it.of.comm == lead.of.comm and it.of.metric.toll and it.result == lead.result
+        if it.of.comm == lead.of.comm and it.of.metric.events and it.result == lead.result
     ]
     moved = (
         lead
-        if lead.of.metric.toll
-        else max(tolls, key=lambda it: abs(it.impact_share), default=None)
+        if lead.of.metric.events
+        else max(alike, key=lambda it: abs(it.impact_share), default=None)
     )
-    toll = moved.of.metric.toll if moved else None
-    if not toll:
+    events = moved.of.metric.events if moved else None
+    if not events:
         return []
-    count, mean = map(case.beside_lead, (toll.count_name, toll.mean_name))
+    count, mean = map(case.beside_lead, (events.count_name, events.mean_name))
     if not (count and mean):
         return []
     if lead.of.metric.role == "tail":
-        median = case.beside_lead(f"{toll.probe}.p50_ns") or mean
+        median = case.beside_lead(f"{events.probe}.p50_ns") or mean
         return [f"It shows at the tail: {_figure(median)} moved by {change(1 + median.growth)}."]
     worse = lead.result == "regressed"
-    load, cost = (f"more {toll.driver}", "dearer") if worse else (f"less {toll.driver}", "cheaper")
+    load, cost = (
+        (f"more {events.driver}", "dearer") if worse else (f"less {events.driver}", "cheaper")
+    )
     cause = {
         (True, False): f"It is {load}, not {cost} events",
         (False, True): f"Each event got {cost}",
@@ -143,7 +140,7 @@ def _cost_or_load(case: Case, lead: Finding) -> list[str]:
         (False, False): "It could be their number or their cost",
     }[count.result == lead.result, mean.result == lead.result]
     return [
-        f"{cause}: the number of {toll.events} moved by {change(1 + count.growth)}, and the mean "
+        f"{cause}: the number of {events.noun} moved by {change(1 + count.growth)}, and the mean "
         f"time of one by {change(1 + mean.growth)}."
     ]
 
@@ -223,8 +220,9 @@ def _after_regression(case: Case) -> str:
         ]
     else:
         steps = [f"Put {causes[0].name} back on one host, record it, and compare again to confirm."]
-    entry = case.beside_lead("syscalls.entry_exit_ns")
-    on_pv = any(run.header.host.get("hypervisor") == "xen-pv" for run in case.sides.after)
-    if on_pv and entry and entry.result == "regressed":
-        steps.append("On Xen PV each syscall goes through the hypervisor: move to an HVM instance.")
+    beside = (it for it in case.findings if case.lead and it.of.comm == case.lead.of.comm)
+    regressed = {it.of.metric.name for it in beside if it.result == "regressed"}
+    hosts = [run.header.host for run in case.sides.after]
+    for probe in case.sides.probes:
+        steps += reporting(probe).events.advice(regressed, hosts)
     return " ".join(steps)

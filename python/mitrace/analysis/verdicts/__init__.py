@@ -1,34 +1,18 @@
-"""One module of rules a probe, and the order in which they are asked. See docs/verdicts.md."""
+"""Whom each probe's rules are asked about, and the order of their answers. See docs/verdicts.md."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Protocol
 
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import cpu, faults, syscalls, tcp, thp, visibility
+from mitrace.analysis.verdicts import cpu, visibility
 from mitrace.model.capture import ProcessKey
 from mitrace.model.report import LEVELS, Verdict
+from mitrace.probes import reporting
 
 MAX_VERDICTS_PER_ID = 5
-
-
-class Rules(Protocol):
-    def judge(self, subject: Subject) -> Iterable[Verdict]:
-        """What is wrong with the subject, if anything."""
-
-    def all_clear(self, subject: Subject) -> Verdict:
-        """The probe's `ok`, for when nothing is."""
-
-
-RULES: dict[str, Rules] = {
-    "faults": faults,
-    "thp": thp,
-    "syscalls": syscalls,
-    "tcp": tcp,
-}
 
 
 def judge(target: Subject, brief: Iterable[Verdict] = ()) -> list[Verdict]:
@@ -47,7 +31,7 @@ def judge(target: Subject, brief: Iterable[Verdict] = ()) -> list[Verdict]:
         if blind:
             on_probes.append(blind)
         elif not any(_speaks_for(verdict, probe, target) for verdict in found):
-            on_probes.append(RULES[probe].all_clear(target))
+            on_probes.append(reporting(probe).all_clear(target))
     return _ranked(found + on_probes)
 
 
@@ -57,7 +41,7 @@ def _speaks_for(verdict: Verdict, probe: str, target: Subject) -> bool:
         return True
     pids = set(verdict.pids)
     keys = [key for key in target.keys if key.pid in pids]
-    return bool(keys) and any(RULES[probe].judge(replace(target, keys=keys)))
+    return bool(keys) and any(reporting(probe).judge(replace(target, keys=keys)))
 
 
 def _search(target: Subject) -> list[Verdict]:
@@ -92,14 +76,16 @@ def _ask(subject: Subject) -> dict[str, Verdict]:
     verdicts: dict[str, Verdict] = {}
     for verdict in sorted(_raised(subject), key=_severity, reverse=True):
         verdicts.setdefault(verdict.id, verdict)
-    if "thp.khugepaged" in verdicts and thp.khugepaged_holds_up_faults(subject):
-        verdicts.pop("faults.lock", None)
+    for verdict in list(verdicts.values()):
+        if verdict.probe in subject.header.probes:
+            for id_ in reporting(verdict.probe).supersedes(subject, verdict):
+                verdicts.pop(id_, None)
     return verdicts
 
 
 def _raised(subject: Subject) -> Iterator[Verdict]:
     for probe in subject.header.probes:
-        yield from RULES[probe].judge(subject)
+        yield from reporting(probe).judge(subject)
     yield from cpu.judge(subject)
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from mitrace.analysis.subject import Subject
 from mitrace.model.report import Level
-from mitrace.model.stacks import hot_paths
+from mitrace.model.stacks import hot_paths, marker
+from mitrace.model.views import TallyView
 from mitrace.units import MS, duration, percent, ratio
 
 # A large share of next to nothing is no finding: a loss must reach both of these.
@@ -50,7 +51,7 @@ def grade_stall(subject: Subject, lost_ns: int, share: float, longest_ns: int) -
 
 
 def is_idle(subject: Subject) -> bool:
-    return subject.cpu_ns + subject.usage["waiting_ns"] < IDLE_CPU_SHARE * subject.duration_ns
+    return subject.cpu_ns + subject.usage.waiting_ns < IDLE_CPU_SHARE * subject.duration_ns
 
 
 def idleness(subject: Subject) -> str:
@@ -61,7 +62,7 @@ def idleness(subject: Subject) -> str:
 
 
 def where_time_went(subject: Subject) -> str:
-    wall_ns, waiting_ns = subject.usage["wall_ns"], subject.usage["waiting_ns"]
+    wall_ns, waiting_ns = subject.usage.wall_ns, subject.usage.waiting_ns
     running, waiting = ratio(subject.cpu_ns, wall_ns), ratio(waiting_ns, wall_ns)
     return (
         f"Its threads spent {percent(running)} of their time on a CPU, {percent(waiting)} waiting "
@@ -69,9 +70,9 @@ def where_time_went(subject: Subject) -> str:
     )
 
 
-def top_path(subject: Subject, probe: str, cause: str | None = None) -> list[str]:
+def top_path(events: TallyView, cause: str) -> list[str]:
     """A line of evidence on the code that is most to blame, if any stack was taken."""
-    paths = hot_paths(subject.tally(probe).stacks, cause)
+    paths = hot_paths(events.stacks, marker(cause))
     return [f"{percent(share)} of it comes from {path}." for path, share in paths[:1]]
 
 
@@ -85,6 +86,6 @@ def confirm(subject: Subject, probe: str) -> str:
 def deeper(subject: Subject, tool: str) -> str:
     """The command for ten seconds of a tool that looks beyond mitrace, as this host spells it."""
     arguments = DEEPER_ARGUMENTS[tool].format(selector=subject.selector)
-    if program := subject.context("companions").get(tool):
+    if program := subject.context("companions", {str: str}).get(tool):
         return f"`{program} {arguments}`"
     return f"`{tool} {arguments}`, from libbpf-tools or bcc"

@@ -16,7 +16,7 @@ MIN_SHARE_OF_TRACE = 0.10
 
 
 def judge(subject: Subject) -> Iterator[Verdict]:
-    waiting_ns = subject.usage["waiting_ns"]
+    waiting_ns = subject.usage.waiting_ns
     share = ratio(waiting_ns, waiting_ns + subject.cpu_ns)
     level = WAITING_SHARE.grade(share)
     sustained = waiting_ns >= MIN_SHARE_OF_TRACE * subject.duration_ns

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from mitrace.model.comparison import Comparison, Row, SideSummary, amount, change, setting
 from mitrace.model.stacks import PATH_FRAMES
-from mitrace.render.panels.common import Panel
+from mitrace.render.panels.panel import Cell, Figure, Panel, duration_cell
 from mitrace.units import duration, number, plural
 
 
@@ -32,7 +33,7 @@ def brief_metrics(name: str, rows: Sequence[Row]) -> Panel:
 
 def full_metrics(name: str, rows: Sequence[Row]) -> Panel:
     columns = ["Metric", "Before", "After", "Change", "95% interval", "Result"]
-    cells = [
+    cells: list[list[Cell]] = [
         [
             *_cells(row),
             f"{row.n_before} / {row.n_after}",
@@ -63,11 +64,13 @@ def host_changes(comparison: Comparison) -> list[Panel]:
 
 
 def grown_stacks(comparison: Comparison, limit: int | None = None) -> list[Panel]:
-    rows = []
+    rows: list[list[Cell]] = []
     for growth in comparison.grown_stacks[:limit]:
         *frames, cause = growth.frames
         path = " ← ".join(reversed([growth.comm, *frames][-PATH_FRAMES:]))
-        rows.append([duration(growth.before_ns), duration(growth.after_ns), f"{cause} {path}"])
+        rows.append(
+            [duration_cell(growth.before_ns), duration_cell(growth.after_ns), f"{cause} {path}"]
+        )
     return [Panel("Stacks that grew most", rows, ["Before", "After", "Grew most"])] if rows else []
 
 
@@ -76,12 +79,12 @@ def _side(side: SideSummary) -> str:
     return f"{plural(side.captures, 'capture')}{hosts}, {duration(side.duration_ns)}"
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: Row) -> list[Cell]:
     return [
         row.name.removesuffix("_ns") + " *" * row.primary,
-        amount(row.name, row.before),
-        amount(row.name, row.after),
-        change(row.ratio),
+        Figure(row.before, partial(amount, row.name)),
+        Figure(row.after, partial(amount, row.name)),
+        Figure(row.ratio, change),
         _interval(row),
         row.result,
     ]

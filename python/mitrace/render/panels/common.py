@@ -1,36 +1,17 @@
-"""The panel, and the rows and lines that all probes show alike."""
+"""The rows and lines that all probes show alike."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
 
 from mitrace.model.report import Report
-from mitrace.model.stacks import hot_paths
+from mitrace.model.stacks import Stack, hot_paths
 from mitrace.model.tally import Json
+from mitrace.render.panels.panel import Cell, Panel, percent_cell
 from mitrace.units import duration, number, percent, plural
 
 BARS = "▁▂▃▄▅▆▇█"
 SPARK_WIDTH = 60
-TOP_ROWS = 5
-FIGURE = re.compile(r"n/a|[-+<×]?[\d,.]+ ?(%|×|[mµn]?s|[kKMG]?B|/s)?")
-
-
-@dataclass
-class Panel:
-    """A table. Without `columns` it is a list of labels and values. Cells are not yet escaped."""
-
-    title: str
-    rows: Sequence[Sequence[str]]
-    columns: Sequence[str] = ()
-
-    def figure_columns(self) -> list[bool]:
-        """For each column, whether it holds only figures, which are set flush right."""
-        return [
-            all(FIGURE.fullmatch(row[at]) or not row[at] for row in self.rows)
-            for at in range(len(self.columns))
-        ]
 
 
 def headline(report: Report) -> str:
@@ -85,8 +66,10 @@ def over_time(report: Report, probe: str) -> list[list[str]]:
 
 
 def where(report: Report, probe: str) -> Panel:
-    stacks = {stack[1:]: 0 for stack in report.stacks[probe]}
+    stacks: Counter[Stack] = Counter()
     for stack, weight_ns in report.stacks[probe].items():
         stacks[stack[1:]] += weight_ns
-    rows = [[percent(share), path] for path, share in hot_paths(stacks)[:3] if share >= 0.01]
+    rows: list[list[Cell]] = [
+        [percent_cell(share), path] for path, share in hot_paths(stacks)[:3] if share >= 0.01
+    ]
     return Panel(f"Code behind the time in {probe}", rows, ["Share", "Where"])

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from mitrace.model.report import Report
 from mitrace.model.tally import Json
-from mitrace.render.panels.common import TOP_ROWS, Panel, process_name
-from mitrace.units import duration, percent, ratio
+from mitrace.probes import reporting
+from mitrace.render.panels.common import process_name
+from mitrace.render.panels.panel import Cell, Panel, duration_cell, percent_cell
+from mitrace.units import duration, ratio
 
 PARTS = {
-    "faults": "page faults",
-    "thp": "huge pages, outside faults",
-    "syscalls": "syscalls, on a CPU",
     "other_cpu": "its own code, on a CPU",
     "waiting": "waiting for a CPU",
     "unexplained": "asleep, unexplained",
@@ -32,8 +31,10 @@ def _ruled_out(report: Report) -> Panel:
 
 def _wall_time(report: Report) -> Panel:
     wall_ns = report.total["wall_ns"]
-    rows = [
-        [PARTS[part], duration(ns), percent(ratio(ns, wall_ns))]
+    of_probes = {probe: reporting(probe).thread_time for probe in report.header.probes}
+    words = PARTS | {probe: it.words for probe, it in of_probes.items() if it}
+    rows: list[list[Cell]] = [
+        [words[part], duration_cell(ns), percent_cell(ratio(ns, wall_ns))]
         for part, ns in (report.total["time_ns"] or {}).items()
         if wall_ns and ns is not None and (ns or part == "unexplained")
     ]
@@ -43,9 +44,11 @@ def _wall_time(report: Report) -> Panel:
 def _worst(report: Report) -> Panel:
     probes = report.header.probes
 
-    def row(process: Json) -> list[str]:
-        lost = [duration(process["lost_ns"][probe]) for probe in probes]
-        return [process_name(process), duration(process["cpu_ns"]), *lost]
+    def row(process: Json) -> list[Cell]:
+        lost = [duration_cell(process["lost_ns"][probe]) for probe in probes]
+        return [process_name(process), duration_cell(process["cpu_ns"]), *lost]
 
-    rows = [row(process) for process in report.processes[:TOP_ROWS]]
-    return Panel("Processes", rows if len(rows) > 1 else [], ["Process", "CPU", *probes])
+    rows = [row(process) for process in report.processes]
+    return Panel(
+        "Processes", rows if len(rows) > 1 else [], ["Process", "CPU", *probes], ranked=True
+    )

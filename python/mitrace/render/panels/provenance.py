@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mitrace.model.report import Report
 from mitrace.model.tally import Json
-from mitrace.render.panels.common import Panel
+from mitrace.render.panels.panel import Panel
 from mitrace.units import UNAVAILABLE, duration, percent
 
 

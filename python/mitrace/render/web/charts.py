@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from mitrace.model.capture import USAGE
+from mitrace.model.capture import Usage
 from mitrace.model.histogram import bucket_start
 from mitrace.model.report import Moment
+from mitrace.model.views import Count, TallyView
 from mitrace.render.web.markup import across, element
 from mitrace.render.web.page import card
 from mitrace.units import SECOND, duration, number, plural, utc
@@ -50,9 +51,9 @@ def timeline(moments: Sequence[Moment], probes: Sequence[str]) -> list[Element]:
     columns = _columns(moments)
     if not columns:
         return []
-    lost = {probe: _per_second(columns, probe, "cost_ns") for probe in probes}
+    lost = {probe: _per_second(columns, probe, TallyView.cost_ns) for probe in probes}
     worst_ns = max((max(rates) for rates in lost.values()), default=0)
-    cpu = _per_second(columns, USAGE, "cpu_ns")
+    cpu = _per_second(columns, Usage.name, Usage.cpu_ns)
     lanes = [_lane(f"Lost to {it}", columns, lost[it], worst_ns, "lost") for it in probes]
     lanes.append(_lane("CPU time", columns, cpu, max(cpu), "used"))
     return [card("Time each second, summed over threads", *lanes, _time_axis(columns))]
@@ -95,17 +96,16 @@ def _columns(moments: Sequence[Moment]) -> list[Column]:
     return columns
 
 
-def _per_second(columns: list[Column], tally: str, counter: str) -> list[float]:
+def _per_second(columns: list[Column], tally: str, counter: Count) -> list[float]:
     return [
-        it.tallies[tally].counters[counter] * SECOND / it.duration_ns if tally in it.tallies else 0
+        counter.of(TallyView(it.tally(tally))) * SECOND / it.duration_ns
         for it in (column.moment for column in columns)
     ]
 
 
 def _by_octave(moment: Moment, probe: str) -> Counter[int]:
     counts: Counter[int] = Counter()
-    latency = moment.tallies[probe].histograms.get("latency") if probe in moment.tallies else None
-    for bucket, count in latency.buckets.items() if latency else ():
+    for bucket, count in TallyView(moment.tally(probe)).latency.buckets.items():
         counts[max(0, bucket_start(bucket).bit_length() - 1)] += count
     return +counts
 

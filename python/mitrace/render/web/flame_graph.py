@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element, tostring
 
-from mitrace.model.tally import Stack
+from mitrace.model.stacks import NamedStack
 from mitrace.render.web.markup import across, assets, element
 from mitrace.units import duration, percent
 
@@ -19,16 +19,16 @@ MIN_SHARE = 1 / 5000  # a quarter of a pixel; narrower frames would only make th
 
 
 @dataclass
-class Frame:
+class Node:
     name: str
     width_ns: int = 0
     weight_ns: int = 0
     before_ns: int = 0
-    callees: dict[str, Frame] = field(default_factory=dict)
+    callees: dict[str, Node] = field(default_factory=dict)
 
 
 def flame_graph(
-    stacks: Mapping[Stack, int], title: str, before: Mapping[Stack, int] | None = None
+    stacks: Mapping[NamedStack, int], title: str, before: Mapping[NamedStack, int] | None = None
 ) -> Element:
     """Weights are nanoseconds. With `before`, red is what grew since and blue what shrank.
 
@@ -69,14 +69,14 @@ def svg_file(graph: Element, title: str) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(document, "unicode")}\n'
 
 
-def _tree(stacks: Mapping[Stack, int], before: Mapping[Stack, int]) -> Frame:
-    root = Frame("all")
+def _tree(stacks: Mapping[NamedStack, int], before: Mapping[NamedStack, int]) -> Node:
+    root = Node("all")
     for stack in {*stacks, *before}:
         weight_ns, before_ns = stacks.get(stack, 0), before.get(stack, 0)
         path = [root]
         for name in stack:
             callees = path[-1].callees
-            path.append(callees.get(name) or callees.setdefault(name, Frame(name)))
+            path.append(callees.get(name) or callees.setdefault(name, Node(name)))
         for frame in path:
             frame.width_ns += max(weight_ns, before_ns)
             frame.weight_ns += weight_ns
@@ -84,7 +84,7 @@ def _tree(stacks: Mapping[Stack, int], before: Mapping[Stack, int]) -> Frame:
     return root
 
 
-def _layout(root: Frame) -> Iterator[tuple[Frame, int, int]]:
+def _layout(root: Node) -> Iterator[tuple[Node, int, int]]:
     """Each frame with its depth and left edge. A frame's callees follow it: flame.js needs that."""
     pending = [(root, 0, 0)]
     while pending:
@@ -98,7 +98,7 @@ def _layout(root: Frame) -> Iterator[tuple[Frame, int, int]]:
         pending += reversed(callees)
 
 
-def _frame(frame: Frame, depth: int, left_ns: int, *, root: Frame, compared: bool) -> Element:
+def _frame(frame: Node, depth: int, left_ns: int, *, root: Node, compared: bool) -> Element:
     if compared:
         figures = f"{duration(frame.before_ns)} → {duration(frame.weight_ns)}"
     else:
@@ -129,7 +129,7 @@ def _colour_by_name(name: str, depth: int) -> str:
     return f"hsl({14 + shade % 34},90%,{68 + (shade >> 8) % 10}%)"
 
 
-def _colour_by_change(frame: Frame) -> str:
+def _colour_by_change(frame: Node) -> str:
     change = (frame.weight_ns - frame.before_ns) / max(frame.weight_ns, frame.before_ns)
     strength = abs(change)
     return f"hsl({4 if change > 0 else 212},{min(0.9, 3 * strength):.0%},{0.9 - strength / 4:.0%})"

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element, tostring
 
 from mitrace.model.report import Verdict
-from mitrace.render.panels.common import Panel
+from mitrace.render.panels.panel import Panel
 from mitrace.render.web.markup import assets, element
+
+RANKED_ROWS = 5
 
 
 def page(title: str, sections: Mapping[str, Sequence[Element]], footer: str = "") -> str:
@@ -58,11 +60,12 @@ def panel_block(panel: Panel) -> Element:
         made = (element(tag, cell, class_=kinds[at]) for at, cell in enumerate(cells))
         return element("tr", *made)
 
+    shown = panel.text_rows(RANKED_ROWS)
     kinds = ["figure" if figures else "words" for figures in panel.figure_columns()]
     if panel.columns:
-        rows = [row(panel.columns, "th"), *(row(cells, "td") for cells in panel.rows)]
+        rows = [row(panel.columns, "th"), *(row(cells, "td") for cells in shown)]
     else:
-        rows = [element("tr", element("th", name), element("td", it)) for name, it in panel.rows]
+        rows = [element("tr", element("th", name), element("td", it)) for name, it in shown]
     return card(panel.title, element("table", *rows))
 
 

@@ -7,15 +7,15 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 
+from mitrace import probes
 from mitrace.errors import CannotTraceError
 from mitrace.host import obstacles, processes
 from mitrace.host.target import Target
-from mitrace.model.capture import Header, Interval
-from mitrace.model.tcp import UNKNOWN_OWNER
+from mitrace.model.capture import UNKNOWN_OWNER, Header, Interval
 from mitrace.trace.backend import Backend, Options
-from mitrace.trace.bpftrace.readers import READERS, Maps, Reader
+from mitrace.trace.bpftrace.reader import Maps, Reader
 from mitrace.trace.bpftrace.script import LAUNCH, SNAPSHOT, Rows, Script, Snapshot, ask
-from mitrace.trace.bpftrace.usage import Usage, born
+from mitrace.trace.bpftrace.usage import UsageReader, born
 from mitrace.trace.command import Command
 from mitrace.units import plural
 
@@ -34,7 +34,11 @@ class BpftraceBackend(Backend):
 
     def attach(self, header: Header) -> None:
         program = _find_bpftrace()
-        self._readers = {name: READERS[name](header) for name in self._options.probes}
+        for name in self._options.probes:
+            if reader_type := probes.bpftrace_reader(name):
+                self._readers[name] = reader_type(header)
+            else:
+                self._failures[name] = CannotTraceError(f"{name} needs --backend core.")
         pids = [] if self._target.kind == "all" else [it.pid for it in self._target.running()]
         for name, reader in self._readers.items():
             scripts = self._scripts[name] = []
@@ -55,7 +59,7 @@ class BpftraceBackend(Backend):
         header.probes = list(second)
         header.notes += [f"The {it} probe did not run. {why}" for it, why in self._failures.items()]
         self._failures.clear()
-        header.notes += [STACKS] * (header.probes != ["tcp"])
+        header.notes += [STACKS] * any(probes.about(it).stacks_are_code for it in header.probes)
         running = {process.pid for process in self._target.running()}
         if self._target.kind != "all":
             header.notes += [LATECOMERS] * self._target.broad
@@ -63,7 +67,7 @@ class BpftraceBackend(Backend):
             if missed := running - {*pids, *born(first[probe][0].lines + second[probe][0].lines)}:
                 header.notes.append(MISSED.format(plural(len(missed), "process")))
                 running -= missed
-        self._usage = Usage(running)
+        self._usage = UsageReader(running)
 
     def launch(self, argv: list[str]) -> Command:
         ask(LAUNCH)
@@ -78,7 +82,7 @@ class BpftraceBackend(Backend):
         # In every interval, since any stretch of a trace can be judged on its own.
         for name, why in self._failures.items():
             interval.notes.append(str(why))
-            interval.lost[f"{name}_probe"] += 1
+            interval.dropped[f"{name}_probe"] += 1
         ours = {os.getpid(), *(it.pid for its in self._scripts.values() for it in its)}
         if self._target.kind == "all":
             self._usage.pids = {it.pid for it in processes.all_processes() if not it.kernel_thread}
@@ -88,7 +92,7 @@ class BpftraceBackend(Backend):
         )
 
         for name, snapshots in answers.items():
-            interval.lost["bpftrace"] += sum(snapshot.lost for snapshot in snapshots)
+            interval.dropped["bpftrace"] += sum(snapshot.dropped for snapshot in snapshots)
             for pid, maps in _by_process(snapshots).items():
                 if pid not in ours:
                     key = self._usage.identity(pid)[0] if pid else UNKNOWN_OWNER

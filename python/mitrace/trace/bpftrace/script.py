@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from mitrace.errors import CannotTraceError
 from mitrace.host.files import decode
 from mitrace.host.target import Target
-from mitrace.trace.tethered import Tethered
+from mitrace.trace.external_tool import ExternalTool
 
 PATIENCE_S = 120
 MAX_KEYS = 16384
@@ -45,7 +45,7 @@ class Spec(NamedTuple):
 class Snapshot(NamedTuple):
     maps: dict[str, Rows]  # what each gained since the last snapshot
     lines: list[str]  # printed meanwhile
-    lost: int  # lines that were not, and maps that are full
+    dropped: int  # lines that were not, and maps that are full
 
 
 def ask(request: signal.Signals) -> None:
@@ -85,7 +85,7 @@ class Script:
         parameters = (target.kind != "all", os.getpid(), children)
         argv = [program, "-f", "json", "-e", source(spec, pids), *(f"{it:d}" for it in parameters)]
         try:
-            self._tool = Tethered(argv, subprocess.PIPE, subprocess.STDOUT, ENVIRONMENT)
+            self._tool = ExternalTool(argv, subprocess.PIPE, subprocess.STDOUT, ENVIRONMENT)
         except OSError as error:
             raise CannotTraceError(f"{program} could not start: {error.strerror}.") from error
         self.pid = self._tool.process.pid
@@ -98,19 +98,19 @@ class Script:
     def snapshot(self) -> Snapshot:
         """Waits for the answer to `ask(SNAPSHOT)` or, the first time, until the probes are live."""
         maps: dict[str, Rows] = {name: {} for name in self.spec.sums + self.spec.peaks}
-        lines, lost = [], 0
+        lines, dropped = [], 0
         for kind, data in self._until_end():
             if kind == "map":
                 maps.update({name.lstrip("@"): rows for name, rows in data.items()})
             elif kind == "printf":
                 lines.append(data)
             elif kind == "lost_events":
-                lost += data["events"]
+                dropped += data["events"]
         for name, before in self._totals.items():
-            lost += len(maps[name]) >= MAX_KEYS
+            dropped += len(maps[name]) >= MAX_KEYS
             self._totals[name] = before | maps[name]  # a warning can garble a map's line
             maps[name] = dict(Counter(maps[name]) - Counter(before))
-        return Snapshot(maps, lines, lost)
+        return Snapshot(maps, lines, dropped)
 
     def close(self) -> None:
         self._tool.finish()

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from mitrace.host import processes
 from mitrace.host.files import read_text
 from mitrace.host.processes import NS_PER_TICK
-from mitrace.model.capture import USAGE, Interval, ProcessKey
+from mitrace.model.capture import Interval, ProcessKey, Usage
 
-COUNTERS = ("cpu_ns", "waiting_ns", "faults", "switches")
+COUNTERS = [it.name for it in (Usage.cpu_ns, Usage.waiting_ns, Usage.faults, Usage.switches)]
 PF_EXITING = 0x4
 
 
@@ -24,7 +24,7 @@ class Reading(NamedTuple):
     counters: Counter[str]
 
 
-class Usage:
+class UsageReader:
     def __init__(self, pids: Iterable[int]) -> None:
         self.pids = set(pids)
         self._known: dict[int, tuple[ProcessKey, str]] = {}
@@ -46,10 +46,11 @@ class Usage:
         for thread in (*exited, *self._running_threads()):
             before, self._last[thread.tid] = self._last.get(thread.tid, Counter()), thread.counters
             if thread.pid not in ignored:
-                usage = interval.tally(self.identity(thread.pid)[0], USAGE).counters
+                usage = interval.view(self.identity(thread.pid)[0], Usage)
                 alive_ns = max(0, thread.at_ns - max(since_ns, thread.born_ns))
-                usage.update(thread.counters - before, wall_ns=alive_ns)
-                usage["lifetime_ns"] = max(usage["lifetime_ns"], alive_ns)
+                usage.tally.counters.update(thread.counters - before)
+                usage.wall_ns += alive_ns
+                usage.lifetime_ns = max(usage.lifetime_ns, alive_ns)
         for thread in exited:
             self._last.pop(thread.tid, None)
 

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The syscalls probe's series, the window in which it counts, and a call's time off the CPU. */
+#pragma once
+
+#include "cells.h"
+#include "syscall_abi.h"
+
+enum syscall_series {
+    /* Timings. */
+    SYSCALL_CALLS,
+    SYSCALL_SMALL_CALLS,
+    /* Counters. */
+    SYSCALL_UNTIMED,
+    SYSCALL_ASLEEP,
+    SYSCALL_PREEMPTED,
+    SYSCALL_FAULTING,
+    SYSCALL_SECCOMP, /* the row is the mode */
+    SYSCALL_TLB_FLUSHES,
+};
+
+struct window {
+    u64 start_ns, end_ns;
+    u64 after_pause;
+    u64 tracer_ns; /* how much of a call's measured length is these programs' own */
+};
+
+MAP(window, ARRAY, u32, struct window, 1);
+
+/* User space writes the start before the end, so this order never pairs a new end with an old
+ * start. */
+static __always_inline bool read_window(struct window *copy)
+{
+    volatile struct window *now = bpf_map_lookup_elem(&window, &(u32){0});
+
+    if (!now)
+        return false;
+    copy->end_ns = now->end_ns;
+    copy->start_ns = now->start_ns;
+    copy->after_pause = now->after_pause;
+    copy->tracer_ns = now->tracer_ns;
+    return true;
+}
+
+static __always_inline u64 larger(u64 a, u64 b)
+{
+    return a > b ? a : b;
+}
+
+static __always_inline u64 less(u64 amount, u64 part)
+{
+    return amount > part ? amount - part : 0;
+}
+
+/* Counts the time that a thread has been off the CPU until `now_ns`, if it is in a syscall. */
+static __always_inline void count_absence(struct task_struct *task, struct thread *thread,
+                                          u64 now_ns)
+{
+    struct syscalls_state *call = &thread->of.syscalls;
+    struct window now;
+    if (!read_window(&now))
+        return;
+
+    /* A thread that has not moved in this window has been asleep since before it. */
+    enum place place = call->moved_ns >= now.start_ns ? call->place : PLACE_ASLEEP;
+    u64 since_ns = larger(now.start_ns, call->counted_ns ?: thread->usage[USAGE_WALL_NS]);
+    u64 absent_ns = less(now_ns < now.end_ns ? now_ns : now.end_ns, since_ns);
+    u64 id = call->id;
+
+    call->counted_ns = now_ns;
+    if (place == PLACE_ON_CPU || !absent_ns)
+        return;
+    if (call->entered_ns < now.start_ns)
+        id = call->returned_ns < now.start_ns ? call_in(task, saved_regs(task)) : NO_CALL;
+    if (id != NO_CALL)
+        add_count(thread->process, PROBE_SYSCALLS,
+                  place == PLACE_ASLEEP ? SYSCALL_ASLEEP : SYSCALL_PREEMPTED, id, 1, absent_ns);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the syscalls probe keeps for each thread: its latest call. */
+#pragma once
+
+#include "kernel.h"
+
+enum place {
+    PLACE_ON_CPU,
+    PLACE_ASLEEP,
+    PLACE_PREEMPTED,
+};
+
+struct syscalls_state {
+    u64 id;
+    u64 entered_ns; /* 0 between calls */
+    u64 returned_ns;
+    u64 off_cpu_ns;
+    u64 moved_ns;   /* when the thread last came onto a CPU or left one */
+    u64 counted_ns; /* its time off the CPU is counted up to here */
+    enum place place;
+};

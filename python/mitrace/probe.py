@@ -1,0 +1,54 @@
+"""What a probe's folder offers the engine. docs/design.md says how to add one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from mitrace.analysis.compare.events import Events
+    from mitrace.analysis.subject import Subject
+    from mitrace.metrics.catalogue import Catalogue
+    from mitrace.model.report import Report, Verdict
+    from mitrace.model.tally import Json
+    from mitrace.render.panels.panel import Panel
+
+
+class Probe(NamedTuple):
+    """What must be known before anything slow is imported."""
+
+    summary: str  # its command's line in --help
+    # Whether its own command keeps to a budget unasked, as it must if its events can be frequent.
+    budgeted: bool = False
+    stacks_are_code: bool = True
+
+
+class ThreadTime(NamedTuple):
+    """How a probe's `cost_ns` is a part of the wall time of threads."""
+
+    words: str
+    asleep_ns: Callable[[Subject], int] = lambda _: 0  # the rest was spent on a CPU
+
+
+class Coverage(NamedTuple):
+    """A probe's events, held against the kernel's own count of them."""
+
+    seen_share: float | None = None
+    note: str | None = None  # if it saw noticeably fewer
+    blind: Verdict | None = None  # if it saw too few to judge by
+
+
+class Reporting(NamedTuple):
+    """All that turns a probe's tallies into a report. None of it needs root or the extension."""
+
+    figures: Callable[[Subject], Json]  # its part of a process's JSON
+    judge: Callable[[Subject], Iterable[Verdict]]  # what is wrong with the subject, if anything
+    all_clear: Callable[[Subject], Verdict]  # its `ok`, for when nothing is
+    panels: Callable[[Report], list[Panel]]  # the most telling first
+    events: Events  # for `compare`
+    metrics: Catalogue  # for `export`
+    system: Callable[[Subject], Json] | None = None  # figures that belong to no one process
+    thread_time: ThreadTime | None = None
+    coverage: Callable[[Subject], Coverage] = lambda _: Coverage()
+    # The ids of other probes' verdicts that this one of its own explains better.
+    supersedes: Callable[[Subject, Verdict], Iterable[str]] = lambda *_: ()

@@ -1,0 +1,39 @@
+"""What the engine reports, compares and exports of this probe."""
+
+from mitrace.metrics.catalogue import Catalogue, Distribution, Metric
+from mitrace.probe import Reporting, ThreadTime
+from mitrace.probes.faults import figures, panels, rules
+from mitrace.probes.faults.compare import FaultsEvents
+from mitrace.probes.faults.coverage import coverage
+from mitrace.probes.faults.tally import CAUSES, Faults
+
+METRICS = Catalogue(
+    # Time spent preempted is in a fault's length, but is not lost to the fault.
+    lost={cause: f"faults.causes_ns.{cause}" for cause in CAUSES if cause != "preempted"},
+    verdicts=(
+        *(f"faults.{it}" for it in ("storm", "slow", "io", "reclaim", "lock", "cow", "numa")),
+        "thp.compaction",
+    ),
+    counters=[
+        Metric("major_faults", "faults.major", "Page faults that the kernel counts as major.")
+    ],
+    histograms=[
+        Distribution(
+            "fault_duration_seconds",
+            "faults.total_ns",
+            "How long page faults took.",
+            lambda it: it.view(Faults).latency,
+        )
+    ],
+)
+
+REPORTING = Reporting(
+    figures=figures.figures,
+    judge=rules.judge,
+    all_clear=rules.all_clear,
+    panels=panels.panels,
+    events=FaultsEvents(),
+    metrics=METRICS,
+    thread_time=ThreadTime("page faults", figures.asleep_ns),
+    coverage=coverage,
+)

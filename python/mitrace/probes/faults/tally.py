@@ -1,0 +1,55 @@
+"""What the faults probe keeps of a process, and the causes among which it divides the time."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from mitrace.model.views import Count, CountBy, Fact, Table, TallyView, TimesBy
+
+Cause = Literal[
+    "preempted", "compaction", "cgroup_reclaim", "reclaim", "lock", "io", "sleep",
+    "huge_page", "numa", "cow", "file", "anon", "unknown",
+]  # fmt: skip
+
+# Each with the words that reports use for it. Time in no wait goes to the fault's kind.
+WAITS: dict[Cause, str] = {
+    "preempted": "preempted",
+    "compaction": "compaction",
+    "cgroup_reclaim": "cgroup reclaim",
+    "reclaim": "direct reclaim",
+    "lock": "lock wait",
+    "io": "disk or swap",
+    "sleep": "other sleep",
+}
+KINDS: dict[Cause, str] = {
+    "huge_page": "huge page",
+    "numa": "NUMA hinting",
+    "cow": "copy-on-write",
+    "file": "file mapping",
+    "anon": "new memory",
+    "unknown": "unknown",
+}
+CAUSES = WAITS | KINDS
+OFF_CPU: tuple[Cause, ...] = ("preempted", "lock", "io", "sleep")
+
+
+class Thread(TallyView):
+    total_ns = Count()
+    comm = Fact(str)
+
+
+class Faults(TallyView):
+    """`cost_ns` is `total_ns` without the time spent preempted."""
+
+    name = "faults"
+
+    major = Count()
+    unfinished = Count()
+    in_flight = Count()  # the change in the number of faults that are open
+    total_ns = Count()
+    off_cpu_ns = Count()
+    cause_ns = CountBy[Cause]("cause.{}")
+    of_kind = CountBy[Cause]("kind.{}")  # faults
+    waits = TimesBy[Cause]("wait.{}")
+    threads = Table(Thread)
+    memory = Table(TallyView)  # `cost_ns` by region or file, from the samples

@@ -1,0 +1,48 @@
+"""Syscalls, for `compare`."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+
+from mitrace.analysis.compare.events import KERNEL_ENTRY_FACTS, Events, Metric
+from mitrace.analysis.subject import Subject
+from mitrace.model.tally import Json
+from mitrace.probes.syscalls.figures import calibration
+from mitrace.probes.syscalls.tally import Syscalls
+
+XEN_PV = "On Xen PV each syscall goes through the hypervisor: move to an HVM instance."
+
+
+def _null_ns(subject: Subject) -> float | None:
+    null_ns: float | None = calibration(subject).get("null_ns")
+    return null_ns
+
+
+class KernelEntry(Events):
+    """The part of each syscall that mitigations make dearer. It is timed once, before the trace."""
+
+    probe, noun = "syscalls", "syscalls"
+    count_path, time_path = "syscalls.count", "syscalls.entry_exit_ns"
+
+    def lost_ns(self, subject: Subject) -> float:
+        return self.count(subject) * (_null_ns(subject) or 0)
+
+
+class SyscallsEvents(KernelEntry):
+    """No tail is primary: it holds the calls that wait for work, which grow as load falls."""
+
+    time_path = "syscalls.cpu_ns"
+    host_facts = ("clocksource", "net_rx_top_cpu_share", *KERNEL_ENTRY_FACTS)
+
+    def lost_ns(self, subject: Subject) -> float:
+        return super().lost_ns(subject) + subject.view(Syscalls).cpu_ns
+
+    def extra_metrics(self) -> Iterator[Metric]:
+        entry = KernelEntry().metric("entry_exit_ns", "cost", _null_ns)
+        yield replace(entry, primary=True, words="cost of entering the kernel")
+
+    def advice(self, regressed: Container[str], hosts: Sequence[Json]) -> Iterator[str]:
+        on_pv = any(host.get("hypervisor") == "xen-pv" for host in hosts)
+        if on_pv and KernelEntry.time_path in regressed:
+            yield XEN_PV

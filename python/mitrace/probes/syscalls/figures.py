@@ -1,0 +1,91 @@
+"""A subject's syscalls, in figures. docs/syscalls.md explains the estimate of entry and exit."""
+
+from __future__ import annotations
+
+from mitrace.analysis.figures import percentiles
+from mitrace.analysis.subject import Subject
+from mitrace.model.tally import Json
+from mitrace.probes.syscalls.tally import CONTEXT_SHAPE, Call, Calls, Syscalls
+from mitrace.units import SECOND, ratio
+
+# Tracing's own cost is timed on a null syscall in a tight loop, and differs in real code.
+OVERHEAD_DOUBT = 0.25
+
+
+def figures(subject: Subject) -> Json:
+    syscalls = subject.view(Syscalls)
+    count = syscalls.count
+    low, high = entry_exit_range(subject, count)
+    return {
+        **_call(subject, syscalls),
+        "entry_exit_share": entry_exit_share(subject, count),
+        "entry_exit_share_low": low,
+        "entry_exit_share_high": high,
+        "cpu_share": cpu_share(subject, syscalls.cpu_ns),
+        "seccomp": syscalls.seccomp,
+        "switches_per_s": per_second(subject, subject.usage.switches),
+        "tlb_flushes_per_s": per_second(subject, syscalls.tlb_flushes),
+        "by_name": {
+            name: _call(subject, call) | {"errnos": _errnos(call)}
+            for name, call in syscalls.calls.ranked()
+        },
+    }
+
+
+def system(target: Subject) -> Json:
+    context = calibration(target)
+    return {
+        key: context.get(key) for key in ("null_ns", "null_low_ns", "null_high_ns", "vdso_clock")
+    }
+
+
+def calibration(subject: Subject) -> Json:
+    return subject.context(Syscalls.name, CONTEXT_SHAPE)
+
+
+def entry_exit_ns(subject: Subject, count: int) -> int | None:
+    null_ns = calibration(subject).get("null_ns")
+    return None if null_ns is None else round(count * null_ns)
+
+
+def entry_exit_share(subject: Subject, count: int) -> float | None:
+    spent_ns = entry_exit_ns(subject, count)
+    return None if spent_ns is None else cpu_share(subject, spent_ns)
+
+
+def entry_exit_range(subject: Subject, count: int) -> tuple[float | None, float | None]:
+    context = calibration(subject)
+    if None in (context.get("null_low_ns"), context.get("null_high_ns")):
+        return None, None
+    return (
+        cpu_share(subject, count * context["null_low_ns"], 1 - OVERHEAD_DOUBT),
+        cpu_share(subject, count * context["null_high_ns"], 1 + OVERHEAD_DOUBT),
+    )
+
+
+def cpu_share(subject: Subject, spent_ns: float, overhead_factor: float = 1.0) -> float:
+    """As a share of the CPU time that the subject would have used untraced."""
+    probes = subject.header.probes
+    overhead_ns = sum(subject.of_probe(probe).overhead_ns for probe in probes)
+    return ratio(spent_ns, max(spent_ns, subject.cpu_ns - overhead_factor * overhead_ns))
+
+
+def per_second(subject: Subject, count: int) -> float:
+    return round(count * SECOND / subject.lifetime_ns, 1) if subject.lifetime_ns else 0.0
+
+
+def _call(subject: Subject, calls: Calls) -> Json:
+    return {
+        "count": calls.count,
+        "per_s": per_second(subject, calls.count),
+        "errors": calls.errors,
+        "total_ns": calls.cpu_ns + calls.asleep_ns + calls.preempted_ns,
+        "cpu_ns": calls.cpu_ns,
+        "asleep_ns": calls.asleep_ns,
+        "entry_exit_ns": entry_exit_ns(subject, calls.count),
+        **percentiles(calls.latency),
+    }
+
+
+def _errnos(call: Call) -> dict[str, int]:
+    return dict(sorted(call.errnos.present().items(), key=lambda errno: (-errno[1], errno[0])))

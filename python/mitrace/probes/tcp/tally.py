@@ -1,0 +1,92 @@
+"""What the TCP probe keeps of a process, and of the network namespaces that it is in."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from mitrace.model.views import Count, CountBy, Fact, Table, TallyView, Times
+
+Kind = Literal["fast", "timeout", "probe", "syn", "syn_ack"]
+
+# Each kind of retransmit, with the words that people read.
+KINDS: dict[Kind, str] = {
+    "fast": "fast retransmit",
+    "timeout": "timeout",
+    "probe": "tail-loss probe",
+    "syn": "SYN",
+    "syn_ack": "SYN-ACK",
+}
+
+
+class Traffic(TallyView):
+    """`count` is of the segments that were sent again, and `cost_ns` is the time in recovery."""
+
+    bytes = Count()
+    of_kind = CountBy[Kind]("kind.{}")  # segments
+    recovery_ns = CountBy[Kind]("recovery.{}")
+    timeouts = Count()
+    spurious = Count()
+    episodes = Count()
+    lossy_connections = Count("connections")  # those that retransmitted for the first time
+    no_sack_ns = Count()  # the part of `cost_ns` on connections without SACK
+    host_no_sack_ns = Count()  # the part of that where this host has it off
+    sent = Count()  # segments, with those sent again
+    sent_bytes = Count()
+    busy_ns = Count()  # time with something to deliver, summed over connections
+    listen_drops = Count()
+
+
+class Connection(Traffic):
+    sack = Fact(bool)
+    rtt_ns = Fact(int)
+    congestion_control = Fact(str)
+
+
+class Listener(TallyView):
+    """`count` is of the packets that it dropped."""
+
+    queued = Fact(int)
+    backlog = Fact(int)
+
+
+class Tcp(Traffic):
+    """`latency` is of the episodes that ended. A stack is a peer and a kind."""
+
+    name = "tcp"
+
+    # Each connection's recovery time so far, and the earlier figures that those replace. Their
+    # difference holds each connection once.
+    connection_times = Times("connection")
+    superseded_times = Times("superseded")
+    peers = Table(Traffic)  # by address
+    connections = Table(Connection)  # by "LOCAL:PORT REMOTE:PORT"
+    listeners = Table(Listener)  # by "ADDRESS:PORT"
+    netns = Fact(int)
+
+
+class NamespaceRow(TallyView):
+    listen_overflows = Count()
+
+
+class InterfaceRow(TallyView):
+    qdisc_drops = Count()
+    tx_drops = Count()
+    rx_drops = Count()
+    qdisc = Fact(str)
+
+
+class Network(TallyView):
+    """The namespaces that could be read."""
+
+    name = "tcp"
+
+    namespaces = Table(NamespaceRow)  # by inode
+    interfaces = Table(InterfaceRow)  # by "INODE NAME"
+
+
+def endpoint(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def connection_name(local: str, remote: str) -> str:
+    return f"{local} {remote}"

@@ -1,0 +1,46 @@
+"""What the engine reports, compares and exports of this probe."""
+
+from mitrace.metrics.catalogue import Catalogue, Distribution, Metric
+from mitrace.probe import Reporting, ThreadTime
+from mitrace.probes.thp import figures, panels, rules
+from mitrace.probes.thp.compare import ThpEvents
+from mitrace.probes.thp.tally import Thp
+
+METRICS = Catalogue(
+    lost={
+        "compaction": "thp.compaction_ns",
+        "reclaim": "thp.reclaim_ns",
+        "khugepaged": "thp.khugepaged_wait_ns",
+    },
+    verdicts=("thp.compaction", "thp.khugepaged"),
+    counters=[
+        Metric(
+            "thp_collapses", "thp.collapses", "Collapses of the target's memory into huge pages."
+        )
+    ],
+    histograms=[
+        Distribution(
+            "compaction_duration_seconds",
+            "thp.compaction_ns",
+            "How long compaction stalls took.",
+            lambda it: it.view(Thp).times["compaction"],
+        )
+    ],
+    # In the JSON these include time spent preempted.
+    overrides={
+        "thp.compaction_ns": lambda it: it.view(Thp).stall_ns["compaction"],
+        "thp.reclaim_ns": lambda it: it.view(Thp).stall_ns["reclaim"],
+    },
+)
+
+REPORTING = Reporting(
+    figures=figures.figures,
+    judge=rules.judge,
+    all_clear=rules.all_clear,
+    panels=panels.panels,
+    events=ThpEvents(),
+    metrics=METRICS,
+    system=figures.system,
+    thread_time=ThreadTime("huge pages, outside faults"),
+    supersedes=rules.supersedes,
+)

@@ -1,0 +1,81 @@
+"""What the kernel gathered in one interval, sorted by probe. See cells.h and stacks.h."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from mitrace import _native
+from mitrace.model.capture import ProcessKey
+from mitrace.model.histogram import Histogram
+from mitrace.model.stacks import CUT_SHORT, Frame, Stack
+from mitrace.model.tally import OTHER_ROWS
+from mitrace.trace.tasks import SELF, SHARED, SOURCES, Tasks, process_key
+
+ROW_OTHER = SHARED["ROW_OTHER"] % 2**64
+
+
+class Sum(NamedTuple):
+    process: ProcessKey
+    series: int
+    row: int
+    events: int
+    amount: int
+
+
+class Timing(NamedTuple):
+    process: ProcessKey
+    series: int
+    row: int
+    total_ns: int
+    waited_ns: int
+    histogram: Histogram
+
+
+class Sample(NamedTuple):
+    process: ProcessKey
+    label: int
+    frames: Stack
+    weight_ns: int
+
+
+@dataclass
+class Readings:
+    sums: list[Sum] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+
+def row_name(row: int) -> str:
+    """For the tables whose rows are numbers, such as threads."""
+    return OTHER_ROWS if row == ROW_OTHER else str(row)
+
+
+def take_readings(tasks: Tasks) -> defaultdict[str, Readings]:
+    """Ends the interval in the kernel, and takes everything from it."""
+    tasks.next_epoch()
+    _native.wait_for_programs()
+    readings: defaultdict[str, Readings] = defaultdict(Readings)
+
+    counters = _native.take_counters(tasks.bpf.map("counters"), tasks.epoch)
+    for (probe, pid, birth, series, row), (events, amount) in counters:
+        if (pid, birth) != SELF:
+            total = Sum(process_key(pid, birth), series, row, events, amount)
+            readings[SOURCES[probe]].sums.append(total)
+
+    timings = _native.take_timings(tasks.bpf.map("timings"), tasks.epoch)
+    for (probe, pid, birth, series, row), (total_ns, waited_ns, max_ns, buckets) in timings:
+        if (pid, birth) != SELF:
+            histogram = Histogram(buckets, max_ns)
+            timing = Timing(process_key(pid, birth), series, row, total_ns, waited_ns, histogram)
+            readings[SOURCES[probe]].timings.append(timing)
+
+    frame_of = cache(lambda fields: Frame(*fields))
+    for pid, birth, probe, label, found, whole, weight_ns in tasks.stacks.drain():
+        if (pid, birth) != SELF:
+            frames = (*[CUT_SHORT] * (not whole), *map(frame_of, found))
+            sample = Sample(process_key(pid, birth), label, frames, weight_ns)
+            readings[SOURCES[probe]].samples.append(sample)
+    return readings

@@ -1,0 +1,67 @@
+"""The half of a probe that runs its BPF programs, as the core backend sees it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+from mitrace import _native
+from mitrace.model.capture import Header, Interval, Usage
+from mitrace.model.views import Count
+from mitrace.trace.programs import Programs
+from mitrace.trace.readings import Readings
+from mitrace.trace.tasks import Tasks
+
+
+class Tracer(ABC):
+    programs: Programs
+
+    @abstractmethod
+    def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
+        """Loads the programs, and adds to `header` its context and what it cannot measure."""
+
+    def attach(self) -> None:
+        """Goes live. The target's running processes are in `tasks` by now."""
+        self.programs.attach()
+
+    def end_interval(self) -> None:  # noqa: B027
+        """A last chance to write to the interval's cells, with an iterator."""
+
+    @abstractmethod
+    def collect(self, readings: Readings, interval: Interval) -> None:
+        """Adds the readings to the interval's tallies."""
+
+    def close(self) -> None:
+        self.programs.detach()
+
+
+class EventCost(NamedTuple):
+    """What tracing adds to one event, as timed on mitrace's own thread."""
+
+    target_ns: float
+    bystander_ns: float
+
+
+class FrequentTracer(Tracer):
+    """A probe whose events can come so often that, on a budget, it runs only in windows.
+
+    The backend derives `overhead_ns` from its `count`, and scales its tallies up after a pause.
+    Its BPF program calls `count_activity` once for each event.
+    """
+
+    cost: EventCost  # set by `attach`
+    # Counters that are right whether or not the probe was paused.
+    unscaled: ClassVar[tuple[Count, ...]] = ()
+    # Counters that grow with the clock, however many events there are.
+    clock_counters: ClassVar[tuple[Count, ...]] = ()
+
+    def kernel_count(self, usage: Usage) -> int | None:
+        """The kernel's own count of the same events, if it keeps one."""
+        return None
+
+    @abstractmethod
+    def pause(self) -> None:
+        """Stops costing anything. Events that began earlier are not counted with a wrong length."""
+
+    @abstractmethod
+    def resume(self) -> None: ...

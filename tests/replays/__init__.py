@@ -1,0 +1,1 @@
+"""Captures recorded in the lab, and what mitrace must say of them. See docs/testing.md."""

@@ -1,0 +1,68 @@
+"""What each scene must be found to be. This is written from what was staged, never generated."""
+
+# The warnings and criticals of each incident: all of them, and in this order.
+INCIDENTS = {
+    "fault_storm": ["faults.storm"],
+    "copy_on_write": ["faults.cow"],
+    "held_up_faults": ["faults.slow"],
+    "unfinished_faults": ["faults.slow"],
+    "cgroup_limit": ["faults.reclaim"],
+    "direct_reclaim": ["faults.reclaim"],
+    "slow_disk": ["faults.io"],
+    "slow_swap": ["faults.io"],
+    "address_space_lock": ["faults.lock"],
+    "numa_balancing": ["faults.numa"],
+    "compaction": ["thp.compaction"],
+    "compaction_by_faults": ["thp.compaction"],
+    "compaction_by_thp": ["thp.compaction"],
+    "khugepaged_in_the_way": ["thp.khugepaged"],
+    "small_reads": ["syscalls.overhead"],
+    "kpti_on": ["syscalls.overhead"],
+    "kpti_off": ["syscalls.overhead"],
+    "clock_acpi_pm": ["syscalls.clocksource"],
+    "path_loss": ["tcp.loss"],
+    "local_drops": ["tcp.loss"],
+    "bursts_with_sack": ["tcp.loss"],
+    "bursts_without_sack": ["tcp.no-sack", "tcp.loss"],
+    "peer_without_sack": ["tcp.no-sack", "tcp.loss"],
+    "deaf_server": ["tcp.listen-overflow"],
+    "cpu_starvation": ["cpu.waiting"],
+    "slow_disk_and_path_loss": ["faults.io", "tcp.loss"],
+    "nobody_of_that_name": ["no-data"],
+    "unseen_faults": ["no-data"],
+    "faults_on_a_budget": ["faults.storm"],
+    "syscalls_on_a_budget": ["syscalls.overhead"],
+    "forking_command": ["faults.storm"],
+    "bpftrace_held_up_faults": ["faults.slow"],
+}
+
+# These raise no warning, though each resembles an incident with the verdicts listed.
+LOOK_ALIKES = {
+    "busy": ["cpu.waiting", "faults.storm", "no-data"],
+    "idle": ["no-data"],
+    "huge_page_faults": ["faults.storm"],
+    "cached_file": ["faults.io"],
+    "fast_disk": ["faults.io"],
+    "briefly_held_up_fault": ["faults.slow"],
+    "little_copy_on_write": ["faults.cow"],
+    "room_to_grow": ["faults.reclaim"],
+    "faulting_threads": ["faults.lock"],
+    "numa_balancing_at_rest": ["faults.numa"],
+    "compaction_cured": ["thp.compaction"],
+    "helpful_huge_pages": ["thp.compaction"],
+    "khugepaged_out_of_the_way": ["thp.khugepaged"],
+    "large_reads": ["syscalls.overhead"],
+    "clock_tsc": ["syscalls.clocksource"],
+    "no_loss": ["tcp.loss"],
+    "no_loss_without_sack": ["tcp.no-sack"],
+    "accepting_server": ["tcp.listen-overflow"],
+    "tcp_probe_refused": [],
+    "bpftrace_path_loss": [],
+}
+
+# (before, after): the result
+COMPARISONS = {
+    ("compaction_by_thp", "compaction_cured"): "improved",
+    ("kpti_off", "kpti_on"): "regressed",
+    ("bursts_with_sack", "bursts_without_sack"): "regressed",
+}
