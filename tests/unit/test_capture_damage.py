@@ -11,6 +11,7 @@ from contextlib import suppress
 import pytest
 from mitrace.cli.main import main
 from mitrace.errors import FileError
+from mitrace.store.encode import VERSION
 from mitrace.store.reader import open_reader
 
 from tests.support.captures import records, report_of, rising, saved, sealed
@@ -127,7 +128,7 @@ def test_verify_names_the_damage(whole, holding, capfd, change, finding, report_
         (gzip.compress(b'{"some": "log"}\n', mtime=0), "not a mitrace capture"),
         (b'{\n  "schema": 1\n}\n', "a report in JSON"),
         (b"PERFILE2", "perf.data"),
-        (b'{"format":"mitrace-capture","version":2}\n', "newer mitrace: it has format version 2"),
+        (b'{"format":"mitrace-capture","version":%d}\n' % (VERSION + 1), "needs a newer mitrace"),
     ],
 )
 def test_what_is_no_capture_of_ours_is_named(holding, capfd, command, content, message):

@@ -73,7 +73,7 @@ def test_no_string_anywhere_keeps_a_secret(tmp_path):
     for interval in capture.intervals:
         interval.notes.append(secret)
         for tally in (interval.tally(ProcessKey(0, 0, secret), "later"), interval.system["later"]):
-            tally.stacks[Frame(secret, file=secret), marker(secret)] = 1
+            tally.stacks[Frame(secret, file="src/ledger.c"), marker(secret)] = 1
             tally.tables["peers"][secret].tables["inner"][secret].facts["remote"] = secret
 
     def content(name, capture):

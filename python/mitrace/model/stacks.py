@@ -55,6 +55,10 @@ class Frame:
     def fields(self) -> FrameFields:
         return self.name, self.kind, self.file, self.line, self.inlined
 
+    def __reduce__(self) -> tuple[type[Frame], FrameFields]:
+        """A copy, also through pickle, is the same object again."""
+        return Frame, self.fields
+
     def __repr__(self) -> str:
         return f"Frame{self.fields}"
 
