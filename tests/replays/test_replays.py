@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mitrace.model.report import LEVELS
 
 from tests.replays import golden, replay
 from tests.replays.expected import COMPARISONS, INCIDENTS, LOOK_ALIKES
@@ -30,6 +31,22 @@ def test_an_incident_raises_its_verdicts(scene):
 def test_a_look_alike_raises_no_alarm(scene):
     for report in reports(scene):
         assert verdicts(report, "warning") == []
+
+
+@pytest.mark.parametrize("scene", replay.recorded())
+def test_verdicts_are_in_order_and_every_alarm_says_what_to_try(scene):
+    for report in reports(scene):
+        ranks = [(LEVELS.index(it["level"]), it["lost_ns"]) for it in report["verdicts"]]
+        assert ranks == sorted(ranks, reverse=True)
+        alarms = [it for it in report["verdicts"] if it["level"] in ("warning", "critical")]
+        assert [it["id"] for it in alarms if not it["action"]] == []
+
+
+@pytest.mark.parametrize("scene", INCIDENTS)
+def test_the_screen_gives_the_leading_verdict_its_advice(scene):
+    screen = replay.report(replay.runs_of(scene)[0], "text")
+    advice = screen.split("\n\n")[1].partition("\nTry ")[2]
+    assert "".join(advice.split()) == "".join(reports(scene)[0]["verdicts"][0]["action"].split())
 
 
 @pytest.mark.parametrize(("before", "after"), COMPARISONS)

@@ -16,7 +16,7 @@ MAX_VERDICTS_PER_ID = 5
 
 
 def judge(target: Subject, brief: Iterable[Verdict] = ()) -> list[Verdict]:
-    """Every verdict on the target, worst first.
+    """Every verdict on the target, by level and then by time lost.
 
     `brief` are those on a part of the trace. They stand where the whole shows less.
     """
@@ -102,9 +102,4 @@ def _ranked(verdicts: list[Verdict]) -> list[Verdict]:
         kept += alike[:MAX_VERDICTS_PER_ID]
         if milder := alike[MAX_VERDICTS_PER_ID:]:
             kept[-1].evidence.append(f"{len(milder)} more groups of processes have it less badly.")
-    # Among those that call for action, the time lost decides.
-    return sorted(
-        kept,
-        key=lambda it: (it.reaches("warning"), it.reaches("info"), it.lost_ns, _severity(it)),
-        reverse=True,
-    )
+    return sorted(kept, key=_severity, reverse=True)
