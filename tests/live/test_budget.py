@@ -1,13 +1,16 @@
 """--budget. What it saves is a matter of timing, which `make bench` measures."""
 
 import json
+import os
+import select
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tests.support.cli import verdict, verdicts
-from tests.support.workload import traced, workload_path
+from tests.support.cli import Trace, verdict, verdicts
+from tests.support.workload import Workload, traced, workload_path
 
 REFUSING_TO_RESUME = """
 import sys
@@ -20,14 +23,34 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
+def has_fault_events(pid):
+    """A descriptor that vanishes while we look is one of them, being closed."""
+    try:
+        return any("perf_event" in os.readlink(it) for it in Path(f"/proc/{pid}/fd").iterdir())
+    except FileNotFoundError:
+        return True
+
+
 def test_a_fault_storm_is_traced_in_windows_and_scaled_up():
-    trace, truth = traced("faults", "storm", "faults", 2500, options=["--budget", "1%"])
+    with (
+        Workload("storm", "faults", 2500) as storm,
+        Trace("faults", "-p", storm.pid, "--budget", "1%") as trace,
+    ):
+        storm.start()
+        looks = []
+        while not select.select([storm.process.stdout], [], [], 0.05)[0]:
+            looks.append(has_fault_events(trace.process.pid))
+        truth = storm.result()
 
     faults, quality = trace.report["total"]["faults"], trace.report["quality"]
     assert quality["traced_share"]["faults"] < 0.8
-    assert faults["count"] == pytest.approx(truth["events"], rel=0.1)
-    assert sum(faults["causes_ns"].values()) == faults["total_ns"]
-    assert faults["cpu_share"] > 0.3
+    assert not all(looks), "the probe never let go of its events"
+    # The count is made up to the kernel's. The times are estimates, and must keep step with it.
+    assert faults["count"] == pytest.approx(truth["events"], rel=0.005)
+    assert 0.3 * truth["cpu_ns"] < faults["cpu_ns"] < truth["cpu_ns"]
+    (thread,) = faults["threads"]
+    assert thread["count"] == pytest.approx(faults["count"], rel=0.005)
+    assert thread["total_ns"] == pytest.approx(faults["total_ns"], rel=0.005)
     assert "rare stalls may be missed" in " ".join(quality["notes"])
     assert "faults.storm" in verdicts(trace.report, "warning")
 

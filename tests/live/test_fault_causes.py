@@ -11,7 +11,9 @@ host_only = pytest.mark.host_only
 
 def share_of(cause, faults):
     """On a busy machine a fault may be preempted, which says nothing about its kind."""
-    assert sum(faults["causes_ns"].values()) == faults["total_ns"]
+    # Threads are timed by whole faults, and causes by their parts.
+    whole_ns = sum(thread["total_ns"] for thread in faults["threads"])
+    assert sum(faults["causes_ns"].values()) == pytest.approx(whole_ns, rel=0.005)
     return faults["causes_ns"][cause] / (faults["total_ns"] - faults["causes_ns"]["preempted"])
 
 
@@ -46,6 +48,8 @@ def test_injected_stalls_match_the_workloads_clock_and_are_not_called_disk():
     (stalled, *_) = faults["threads"]
     assert stalled["total_ns"] == pytest.approx(truth["stalled_ns"], rel=0.02)
     assert stalled["p50_ns"] >= 0.98 * 80e6
+    share = truth["stalled_ns"] / trace.report["duration_ns"]
+    assert stalled["wall_share"] == pytest.approx(share, rel=0.02)
     assert share_of("sleep", faults) >= 0.9
     assert faults["causes_ns"]["io"] < 0.01 * faults["total_ns"]
     assert faults["cpu_ns"] < 0.1 * faults["total_ns"]
@@ -60,7 +64,8 @@ def test_hundreds_of_threads_asleep_in_faults_are_all_timed():
     faults = trace.report["total"]["faults"]
     assert faults["total_ns"] == pytest.approx(truth["stalled_ns"], rel=0.02)
     assert faults["total_ns"] > 100 * trace.report["duration_ns"]
-    assert faults["wall_share"] <= 1
+    # Summed over threads, the share would be cut off at 1. The main thread is never stalled.
+    assert 0.98 * truth["stalled_ns"] / trace.report["total"]["wall_ns"] < faults["wall_share"] < 1
     assert faults["unfinished"] == 0
 
 

@@ -1,5 +1,8 @@
 """Counts, errors and names, against the workload's own numbers and against syscount."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 from tests.support.cli import Trace, folded, mitrace, process
@@ -44,7 +47,10 @@ def test_a_crowd_of_threads_loses_no_call_unreported():
     """Each unmaps its memory once and exits. On Linux 7 they preempt each other's probes."""
     trace, _ = traced("syscalls", "family", "old-threads", 200, 64, options=EVERY_CALL)
     seen = trace.report["total"]["syscalls"]["by_name"]["munmap"]["count"]
-    assert seen + trace.report["quality"]["lost"].get("skipped_runs", 0) >= 200
+    skipped = trace.report["quality"]["lost"].get("skipped_runs", 0)
+    # Skipped runs are counted for the whole host, so on a busy one they could excuse any loss.
+    excused = min(skipped, 10) if int(os.uname().release.split(".")[0]) >= 7 else 0
+    assert 200 - excused <= seen <= 200
 
 
 def test_times_are_ordered(calls):
@@ -100,7 +106,8 @@ def test_tlb_flushes_are_counted():
         assert syscalls["tlb_flushes_per_s"] >= 0.9 * syscalls["by_name"]["madvise"]["per_s"]
     else:
         assert syscalls["tlb_flushes_per_s"] is None
-    assert syscalls["seccomp"] in ("off", "filter")
+    filtered = "Seccomp:\t2" in Path("/proc/self/status").read_text()  # which the storm inherits
+    assert syscalls["seccomp"] == ("filter" if filtered else "off")
 
 
 @pytest.mark.host_only

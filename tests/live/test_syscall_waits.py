@@ -104,23 +104,24 @@ def test_sleep_during_a_pause_is_left_for_the_budget_to_make_up(rig):
 def test_beside_a_storm_the_budget_makes_up_for_the_sleep_that_it_missed():
     with Workload("event_loop") as loop, Workload("storm", "syscalls", 3000) as storm:
         wait_until_asleep(loop.pid)
-        with Trace("syscalls", "-p", loop.pid, storm.pid) as trace:
+        # A large budget has long windows, beside which a busy host's delays are small.
+        with Trace("syscalls", "-p", loop.pid, storm.pid, "--budget", "15%") as trace:
             storm.go()
 
     sleeper = process(trace.report, loop.pid)
-    assert trace.report["quality"]["traced_share"]["syscalls"] < 0.3
-    assert sleeper["syscalls"]["asleep_ns"] == pytest.approx(sleeper["wall_ns"], rel=0.4)
+    assert trace.report["quality"]["traced_share"]["syscalls"] < 0.6
+    assert sleeper["syscalls"]["asleep_ns"] == pytest.approx(sleeper["wall_ns"], rel=0.1)
 
 
 def test_an_event_loop_that_slept_before_the_attach_is_waiting_and_costs_nothing():
     with Workload("event_loop") as loop:
         wait_until_asleep(loop.pid)
-        with Trace("syscalls", "-p", loop.pid, "-d", 2, "--budget", "off") as trace:
+        with Trace("syscalls", "-p", loop.pid, "-d", 1, "--budget", "off") as trace:
             trace.stop(how=None)
 
     report = trace.report
     syscalls = process(report, loop.pid)["syscalls"]
     assert list(syscalls["by_name"]) == ["epoll_pwait"]
     assert (syscalls["count"], syscalls["cpu_ns"], syscalls["entry_exit_ns"]) == (0, 0, 0)
-    assert syscalls["asleep_ns"] == pytest.approx(report["total"]["wall_ns"], rel=0.25)
+    assert syscalls["asleep_ns"] == pytest.approx(report["total"]["wall_ns"], rel=0.1)
     assert "is waiting in epoll_pwait" in verdict(report, "syscalls.ok")["summary"]

@@ -19,9 +19,7 @@ def test_loss_on_the_path_is_named_with_its_peer():
     assert FAR in summary
     assert "on the path" in summary
     # The sender does nothing but wait for its timers.
-    assert trace.report["total"]["tcp"]["recovery_ns"] == pytest.approx(
-        truth["elapsed_ns"], rel=0.25
-    )
+    assert 0.8 < trace.report["total"]["tcp"]["recovery_ns"] / truth["elapsed_ns"] < 1.02
 
 
 @pytest.mark.host_only
@@ -31,7 +29,7 @@ def test_folded_output_is_process_peer_and_kind():
     stacks = folded(trace.stdout)
     assert {stack[:2] for stack in stacks} == {("traffic", FAR)}
     assert {stack[2] for stack in stacks} <= {"[timeout]", "[tail-loss probe]"}
-    assert sum(stacks.values()) * 1000 == pytest.approx(truth["elapsed_ns"], rel=0.25)
+    assert 0.8 < sum(stacks.values()) * 1000 / truth["elapsed_ns"] < 1.02
 
 
 def test_sack_off_without_loss_raises_no_warning():

@@ -1,28 +1,58 @@
 """`mitrace triage`: four probes, one ranking. The lab stages the incidents that need a guest."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from tests.support.cli import verdicts
+from tests.support.cli import Trace, process, verdicts
 from tests.support.observe import findings
 from tests.support.refusal import refusing
 from tests.support.schema import validate
-from tests.support.workload import traced
+from tests.support.waiting import wait_until_asleep
+from tests.support.workload import Workload, traced
 
 pytestmark = pytest.mark.host_only
 
 
-def test_a_healthy_process_gets_the_all_clear_and_its_time_adds_up():
+def test_a_healthy_process_gets_the_all_clear():
     report = traced("triage", "busy", 500)[0].report
     assert findings(report) == []
     assert {"faults.ok", "thp.ok", "syscalls.ok", "tcp.ok"} <= set(verdicts(report))
     validate(report)
-    total = report["total"]
-    assert sum(total["time_ns"].values()) == total["wall_ns"]
-    assert total["time_ns"]["other_cpu"] == pytest.approx(500e6, rel=0.1)
+
+
+def scheduled_ns(pid):
+    """The scheduler's own account: time on a CPU, and time waiting for one."""
+    wait_until_asleep(pid)
+    return [int(word) for word in Path(f"/proc/{pid}/schedstat").read_text().split()[:2]]
+
+
+def test_wall_time_is_split_as_the_scheduler_and_the_workloads_clock_split_it():
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    with (
+        Workload("busy", 300, prefix=one_cpu) as busy,
+        Workload("busy", 300, prefix=one_cpu) as rival,
+        Workload("userfault", 1, 2, 200) as stalling,
+    ):
+        before = scheduled_ns(busy.pid)
+        with Trace("triage", "-p", busy.pid, stalling.pid, "--budget", "off") as trace:
+            rival.start()
+            busy.go()
+            stalled_ns = stalling.go()["stalled_ns"]
+        ran_ns, waited_ns = (now - then for then, now in zip(before, scheduled_ns(busy.pid)))
+
+    computed, stalled = (process(trace.report, it.pid)["time_ns"] for it in (busy, stalling))
+    slept_ns = trace.report["duration_ns"] - ran_ns - waited_ns
+    assert computed["other_cpu"] == pytest.approx(ran_ns, rel=0.05)
+    assert computed["waiting"] == pytest.approx(waited_ns, rel=0.02)
+    assert computed["unexplained"] == pytest.approx(slept_ns, abs=100e6)
+    assert stalled["faults"] == pytest.approx(stalled_ns, rel=0.1)
+    # Nothing is counted twice: asleep in a fault is not also unexplained.
+    assert sum(stalled.values()) == process(trace.report, stalling.pid)["wall_ns"]
 
 
 @pytest.mark.parametrize(
