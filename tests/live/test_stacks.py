@@ -3,6 +3,7 @@
 import shutil
 import signal
 from contextlib import ExitStack
+from statistics import mean
 from subprocess import DEVNULL
 
 import pytest
@@ -17,7 +18,7 @@ from tests.support.stacks import (
     weight_with,
     whole_share,
 )
-from tests.support.workload import IS_X86, Workload, on_x86, traced, workload_path
+from tests.support.workload import IS_X86, ON_ONE_CPU, Workload, on_x86, traced, workload_path
 
 SPLIT_MS = 2500
 LINKER = ("_dl_runtime_resolve", "ld-linux")  # with its debug file, and without
@@ -150,18 +151,23 @@ def test_thousands_of_distinct_stacks_are_all_kept(tmp_path):
     assert trace.report["quality"]["lost"] == {}
 
 
-def test_a_crowded_ring_keeps_the_weight_and_the_leaf(tmp_path):
-    capture = tmp_path / "crowded.mitrace"
-    big = Workload("odd_stacks", "big_frame", 1000, 90)
+def weight_kept_by_a_crowded_ring(capture):
+    big = Workload("odd_stacks", "big_frame", RUN_MS, 90, prefix=ON_ONE_CPU)
     with big, trace_for_both(capture, big.pid) as trace:
         trace.process.send_signal(signal.SIGSTOP)
         truth = big.go()
         trace.process.send_signal(signal.SIGCONT)
     stacks = stacks_in(capture)
     assert any(stack[1:-1] == (CUT_SHORT, "touch_pages") for stack in stacks)
-    # The period ends up near a tenth of the run, and each CPU can be off by one.
-    assert stack_time_over_fault_time(stacks, trace.report) == pytest.approx(1, abs=0.5)
     assert trace.report["total"]["faults"]["count"] == pytest.approx(truth["faults"], rel=0.005)
+    return stack_time_over_fault_time(stacks, trace.report)
+
+
+@pytest.mark.lab_full
+def test_a_crowded_ring_keeps_the_weight_and_the_leaf(tmp_path):
+    """The period ends up near a tenth of the run, so one run alone is off by about as much."""
+    shares = [weight_kept_by_a_crowded_ring(tmp_path / f"{run}.mitrace") for run in range(4)]
+    assert mean(shares) == pytest.approx(1, abs=0.2)
 
 
 @pytest.mark.host_only  # thousands of forks

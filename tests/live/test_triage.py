@@ -1,7 +1,6 @@
 """`mitrace triage`: four probes, one ranking. The lab stages the incidents that need a guest."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +12,7 @@ from tests.support.observe import findings
 from tests.support.refusal import refusing
 from tests.support.schema import validate
 from tests.support.waiting import wait_until_asleep
-from tests.support.workload import Workload, traced
+from tests.support.workload import ON_ONE_CPU, Workload, traced
 
 pytestmark = pytest.mark.host_only
 
@@ -32,10 +31,9 @@ def scheduled_ns(pid):
 
 
 def test_wall_time_is_split_as_the_scheduler_and_the_workloads_clock_split_it():
-    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
     with (
-        Workload("busy", 300, prefix=one_cpu) as busy,
-        Workload("busy", 300, prefix=one_cpu) as rival,
+        Workload("busy", 300, prefix=ON_ONE_CPU) as busy,
+        Workload("busy", 300, prefix=ON_ONE_CPU) as rival,
         Workload("userfault", 1, 2, 200) as stalling,
     ):
         before = scheduled_ns(busy.pid)

@@ -14,6 +14,7 @@ from tests.vm.kernels import X86_KERNELS
 
 ROOT = Path(__file__).parents[2]
 IS_X86 = os.uname().machine == "x86_64"
+ON_ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]  # a `prefix`
 
 
 def on_x86(parameter):
