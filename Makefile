@@ -15,17 +15,28 @@ ifneq ($(ARCH),x86_64)
 WORKLOADS := $(filter-out %_x86 %_i386,$(WORKLOADS))
 endif
 
-.PHONY: all demo test test-host test-guests bench soak lint format workloads test-tools clean
+# The tests start mitrace hundreds of times, and it should not be compiled anew for each.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: all demo check test test-unit test-host test-guests bench soak lint format workloads \
+	test-tools clean
 
 all: $(NATIVE)
 
 demo: all
 	$(SUDO) $(BIN)/mitrace demo
 
-test: lint test-host test-guests
+check: lint test-unit workloads
+	$(SUDO) $(BIN)/python -m pytest -q tests/live/test_smoke.py
 
-test-host: all test-tools workloads build/speedscope
-	$(SUDO) $(BIN)/python -m pytest tests/unit tests/live
+test: lint test-unit test-host test-guests
+
+test-unit: all test-tools build/speedscope
+	$(BIN)/python -m pytest -q -n auto --dist loadfile tests/replays tests/unit
+
+# One at a time: tests that measure where time goes must not compete for a CPU.
+test-host: all test-tools workloads
+	$(SUDO) $(BIN)/python -m pytest tests/live
 
 # The oldest kernel that is supported, and a current one. `make test-kernels` runs all five.
 test-guests: all test-tools

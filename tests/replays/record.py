@@ -12,26 +12,37 @@ import traceback
 from pathlib import Path
 
 from scripts.support.cache import CACHE, CHECKOUT
-from tests.replays.scenes import SCENES
+from tests.replays.scenes import SAMPLE, SCENES
 from tests.vm.guest import Guest
 from tests.vm.machine import in_guest
 
 CAPTURES = Path(__file__).with_name("captures")
+SAMPLES = CHECKOUT / "tests/samples"
 GUEST_OUT = Path("/lab/out")
 # Captures name the programs that they saw, so those must run from a path that is nobody's.
 NEUTRAL_CHECKOUT = "/run/checkout"
 ENTER = f"mkdir {NEUTRAL_CHECKOUT} && mount --rbind . {NEUTRAL_CHECKOUT} && cd {NEUTRAL_CHECKOUT}"
 
 
+def folder_of(name):
+    return SAMPLES if name == SAMPLE else CAPTURES
+
+
 def files_of(name):
-    """A scene's captures, relative to the folder of all."""
+    """What a scene leaves, relative to its folder."""
+    if name == SAMPLE:
+        return [Path(f"{name}.mitrace"), Path(f"{name}.json.gz")]
+    return captures_of(name)
+
+
+def captures_of(name):
     runs = SCENES[name].runs
     if runs == 1:
         return [Path(f"{name}.mitrace")]
     return [Path(name, f"{run}.mitrace") for run in range(1, runs + 1)]
 
 
-def is_recorded(name, folder=CAPTURES):
+def is_recorded(name, folder):
     return all((folder / file).exists() for file in files_of(name))
 
 
@@ -40,7 +51,7 @@ def stage(name):
     print(f"Recording {name}")
     with tempfile.TemporaryDirectory() as folder:
         try:
-            for file in files_of(name):
+            for file in captures_of(name):
                 (folder / file).parent.mkdir(exist_ok=True)
                 SCENES[name].stage(folder / file)
         except Exception:
@@ -58,10 +69,11 @@ def record(names, machine):
             listen=lambda _, text: print(text, end="", flush=True),
         )
         recorded = [name for name in names if is_recorded(name, out)]
-        for file in (file for name in recorded for file in files_of(name)):
-            refuse_our_paths(out / file)
-            (CAPTURES / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(out / file, CAPTURES / file)
+        for name in recorded:
+            for file in files_of(name):
+                refuse_our_paths(out / file)
+                (folder_of(name) / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(out / file, folder_of(name) / file)
     return [name for name in names if name not in recorded]
 
 
@@ -75,7 +87,8 @@ def refuse_our_paths(capture):
 def main():
     parser = argparse.ArgumentParser(prog=f"python -m {__spec__.name}", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="SCENE", help="a function of scenes.py")
-    names = parser.parse_args().names or [name for name in SCENES if not is_recorded(name)]
+    missing = [name for name in SCENES if not is_recorded(name, folder_of(name))]
+    names = parser.parse_args().names or missing
     if unknown := [name for name in names if name not in SCENES]:
         parser.error(f"there is no scene {unknown[0]}; choose from {', '.join(SCENES)}")
     if in_guest():

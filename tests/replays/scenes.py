@@ -3,11 +3,14 @@
 A scene is a function that traces something into `file`. Its name is the capture's.
 """
 
+import gzip
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import Callable, NamedTuple
+
+from mitrace.store.encode import VERSION
 
 from tests.live.test_budget import REFUSING_TO_RESUME
 from tests.support import incidents
@@ -67,6 +70,24 @@ def trace(file, command, recipe, options=EVERY_EVENT, **popen):
 def trace_command(file, command, workload, *arguments, options=EVERY_EVENT, **popen):
     argv = (command, *options, "-o", file, "--", workload_path(workload), *arguments)
     mitrace(*argv, stdin=subprocess.DEVNULL, **popen)
+
+
+def sample(file):
+    """For tests/samples: a capture in today's format and, beside it, the JSON of the live run."""
+    options = ("-i", 0.5, "--with", "runqlat", "-o", file)
+    with (
+        lossy_sender() as (sender, _),
+        incidents.compaction() as cache,
+        Trace("triage", "-p", cache.pid, sender.pid, *options) as running,
+    ):
+        sender.start()
+        cache.go()
+        sender.result()
+    file.with_suffix(".json.gz").write_bytes(gzip.compress(running.stdout.encode(), mtime=0))
+
+
+SAMPLE = f"v{VERSION}"
+SCENES[SAMPLE] = Scene(sample, SMALL, runs=1)
 
 
 # Healthy processes.
