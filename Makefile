@@ -7,7 +7,7 @@ CARGO_FLAGS := --manifest-path python/native/Cargo.toml
 NATIVE := python/mitrace/_native.abi3.so
 BPF := $(shell find bpf -name "*.[ch]")
 NATIVE_SOURCES := $(BPF) $(wildcard python/native/Cargo.*) python/native/build.rs \
-	$(shell find python/native/src -name '*.rs')
+	python/native/stacks/Cargo.toml $(shell find python/native/src python/native/stacks/src -name '*.rs')
 ARCH := $(shell uname -m)
 WORKLOAD_DIR := build/workloads/$(ARCH)
 WORKLOADS := $(patsubst tests/workloads/%.c,$(WORKLOAD_DIR)/%,$(wildcard tests/workloads/*.c))
@@ -18,18 +18,22 @@ endif
 # The tests start mitrace hundreds of times, and it should not be compiled anew for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: all demo check test test-unit test-host test-guests bench soak lint format workloads \
-	test-tools clean
+.PHONY: all demo check test test-unit test-crates test-host test-guests bench soak lint format \
+	workloads test-tools clean
 
 all: $(NATIVE)
 
 demo: all
 	$(SUDO) $(BIN)/mitrace demo
 
-check: lint test-unit workloads
+check: lint test-crates test-unit workloads
 	$(SUDO) $(BIN)/python -m pytest -q tests/live/test_smoke.py
 
-test: lint test-unit test-host test-guests
+test: lint test-crates test-unit test-host test-guests
+
+# Not optimised, so that an overflow on bad input fails a test.
+test-crates: $(BIN)/maturin
+	cargo test $(CARGO_FLAGS) --package mitrace-stacks --locked --quiet
 
 test-unit: all test-tools build/speedscope
 	$(BIN)/python -m pytest -q -n auto --dist loadfile tests/replays tests/unit
@@ -55,14 +59,14 @@ lint: all test-tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	cargo fmt $(CARGO_FLAGS) --check
-	cargo clippy $(CARGO_FLAGS) --release --locked --quiet -- -D warnings
+	cargo fmt $(CARGO_FLAGS) --all --check
+	cargo clippy $(CARGO_FLAGS) --workspace --all-targets --release --locked --quiet -- -D warnings
 	clang-format --dry-run --Werror $(BPF) tests/workloads/*.[ch]
 
 format: test-tools
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
-	cargo fmt $(CARGO_FLAGS)
+	cargo fmt $(CARGO_FLAGS) --all
 	clang-format -i $(BPF) tests/workloads/*.[ch]
 
 clean:

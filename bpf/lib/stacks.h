@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * Sends copies of user stacks to the unwinder, python/native/src/stacks. Forks, execs and exits
+ * Sends copies of user stacks to the unwinder, python/native/stacks. Forks, execs and exits
  * go through the same ring, so that it meets each sample with the mappings of that moment.
  */
 #pragma once

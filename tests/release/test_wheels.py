@@ -49,7 +49,7 @@ def test_the_notices_cover_what_is_linked(arch):
     with ZipFile(wheel(arch)) as archive:
         (name,) = (name for name in archive.namelist() if name.endswith("THIRD-PARTY-NOTICES"))
         notices = archive.read(name).decode()
-    for component in ("libbpf,", "libelf,", "zlib,", "liblzma,", "blazesym", "framehop", "pyo3"):
+    for component in ("libbpf,", "libelf,", "zlib,", "liblzma,", "zerocopy", "framehop", "pyo3"):
         assert f"\n{component} " in notices
     assert "GNU LESSER GENERAL PUBLIC LICENSE\n                       Version 3" in notices
 

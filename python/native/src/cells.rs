@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use pyo3::prelude::*;
+use zerocopy::FromBytes;
 
 use crate::map::Map;
 
 const BUCKETS: usize = 32;
 
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromBytes)]
 struct Cell {
     pid: u32,
     birth: u32,
@@ -21,7 +22,7 @@ struct Cell {
 }
 
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(FromBytes)]
 struct Octave {
     total_ns: u64,
     waited_ns: u64,
@@ -40,14 +41,11 @@ impl Cell {
     }
 }
 
-/// Only for the types above, which any bytes of the right length make valid.
-fn from_bytes<T: Copy>(bytes: &[u8]) -> T {
-    assert_eq!(bytes.len(), size_of::<T>(), "cells.h and cells.rs differ");
-    // SAFETY: the length was checked, and the types hold nothing but integers.
-    unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }
+fn from_bytes<T: FromBytes>(bytes: &[u8]) -> T {
+    T::read_from_bytes(bytes).expect("cells.h and cells.rs differ")
 }
 
-fn take_before<T: Copy>(map: &Map, epoch: u32) -> PyResult<Vec<(Cell, T)>> {
+fn take_before<T: FromBytes>(map: &Map, epoch: u32) -> PyResult<Vec<(Cell, T)>> {
     let mut taken = Vec::new();
     for (key, value) in map.items()? {
         let cell: Cell = from_bytes(&key);

@@ -8,6 +8,7 @@ mod declarations;
 mod map;
 mod object;
 mod perf;
+mod ring;
 mod stacks;
 
 use pyo3::prelude::*;

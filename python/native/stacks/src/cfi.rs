@@ -9,9 +9,9 @@ use gimli::{
     UnwindSection, UnwindTableRow,
 };
 
-use super::binary::Section;
-use super::event::{Registers, Sample};
-use super::unwind::Step;
+use crate::binary::Section;
+use crate::event::{Registers, Sample};
+use crate::unwind::Step;
 
 pub type RuleCache = CacheNative<MayAllocateDuringUnwind>;
 

@@ -1,23 +1,17 @@
 //! Gives frames their names, and sums the stacks that then read alike.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use blazesym::symbolize::source::{Elf, Source};
-use blazesym::symbolize::{Input, Symbolized, Symbolizer};
-use object::{Object, ObjectSymbol};
-
-use super::binary::Binary;
-use super::event::ProcessId;
-use super::mapped_file::MappedFile;
-use super::stack::{Frame, Stack};
+use crate::binary::Binary;
+use crate::event::ProcessId;
+use crate::stack::{Frame, Stack};
+use crate::symbols::{self, Names, unnamed};
 
 /// Of one binary. Past this the names are forgotten, and looked up again as needed.
 const MAX_REMEMBERED_NAMES: usize = 20_000;
 
-type Names = BTreeMap<u64, Option<Arc<str>>>;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// Code in a file, with or without a symbol.
     Native,
@@ -168,7 +162,7 @@ fn name_in_binary(binary: &Binary, wanted: &mut Names) {
     }
     for file in binary.debug_file.iter().chain([&*binary.file]) {
         if unnamed(wanted).next().is_some() && file.is_intact() {
-            name_from_symbols(file, wanted);
+            symbols::name(file, wanted, &|address| binary.starts_function(address));
         }
         file.release_pages();
     }
@@ -179,40 +173,4 @@ fn name_in_binary(binary: &Binary, wanted: &mut Names) {
         let name = name.get_or_insert_with(|| file_and_offset(binary, address));
         remembered.insert(address, name.clone());
     }
-}
-
-fn unnamed(names: &mut Names) -> impl Iterator<Item = (&u64, &mut Option<Arc<str>>)> {
-    names.iter_mut().filter(|(_, name)| name.is_none())
-}
-
-/// Reads symbol tables only: DWARF can take hundreds of megabytes to give the same names. The
-/// symbolizer is not kept either, since its descriptors and indexes would add up.
-fn name_from_symbols(file: &MappedFile, wanted: &mut Names) {
-    file.with_path(|path| {
-        let symbolizer = Symbolizer::builder().enable_auto_reload(false).build();
-        let source = Source::Elf(Elf {
-            debug_syms: false,
-            ..Elf::new(path)
-        });
-        for (&address, name) in unnamed(wanted) {
-            *name = match symbolizer.symbolize_single(&source, Input::VirtOffset(address)) {
-                Ok(Symbolized::Sym(symbol)) => Some(without_version(&symbol.name).into()),
-                Ok(Symbolized::Unknown(_)) => None,
-                Err(_) => lossy_symbol(file, address),
-            };
-        }
-    });
-}
-
-/// `memcpy@@GLIBC_2.14` is `memcpy`.
-fn without_version(symbol: &str) -> &str {
-    symbol.split_once('@').map_or(symbol, |(name, _)| name)
-}
-
-/// blazesym refuses a name that is not UTF-8.
-fn lossy_symbol(file: &[u8], address: u64) -> Option<Arc<str>> {
-    let elf = object::File::parse(file).ok()?;
-    let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
-    let symbol = symbols.find(|symbol| address.wrapping_sub(symbol.address()) < symbol.size())?;
-    Some(String::from_utf8_lossy(symbol.name_bytes().ok()?).into())
 }

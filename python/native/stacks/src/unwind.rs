@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::binary::Binary;
-use super::cfi::RuleCache;
-use super::event::{Registers, Sample};
-use super::mappings::{Code, Mapping, Mappings};
-use super::signal;
-use super::stack::{Frame, Stack};
+use crate::binary::Binary;
+use crate::cfi::RuleCache;
+use crate::event::{Registers, Sample};
+use crate::mappings::{Code, Mapping, Mappings};
+use crate::signal;
+use crate::stack::{Frame, Stack};
 
 const MAX_FRAMES: usize = 512;
 const IS_ARM64: bool = cfg!(target_arch = "aarch64");

@@ -1,6 +1,6 @@
 //! The registers that the kernel saves on the stack before it runs a signal handler.
 
-use super::event::{Registers, Sample};
+use crate::event::{Registers, Sample};
 
 /// `sp` is the stack pointer with which the handler returns. It points at a `ucontext_t`.
 #[cfg(target_arch = "x86_64")]

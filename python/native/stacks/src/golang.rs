@@ -4,7 +4,11 @@
 
 use std::ffi::CStr;
 
-use super::binary::Section;
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, Immutable};
+
+use crate::binary::Section;
+use crate::event::first_word;
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;
@@ -16,6 +20,35 @@ const ROOTS: [&[u8]; 4] = [
     b"runtime.rt0_go",
     b"runtime.mcall",
 ];
+
+/// The start of `pcHeader`. Its other fields are words, of the size that it gives.
+#[repr(C)]
+#[derive(FromBytes)]
+struct Preamble {
+    magic: u32,
+    padding: u16,
+    instruction_bytes: u8,
+    word_bytes: u8,
+}
+
+/// One for each function in the order of their code, and a last one that marks its end.
+#[repr(C)]
+#[derive(FromBytes, Immutable)]
+struct IndexEntry {
+    start: U32,
+    record_at: U32,
+}
+
+/// The start of `_func`.
+#[repr(C)]
+#[derive(FromBytes)]
+struct FunctionRecord {
+    start: u32,
+    name_at: u32,
+    argument_bytes: u32,
+    defer_return: u32,
+    sp_deltas_at: u32,
+}
 
 pub struct GoTable {
     table: Section,
@@ -39,15 +72,18 @@ impl GoTable {
     pub fn find(section: impl Fn(&str) -> Option<Section>) -> Option<Self> {
         const TEXT_IN_MODULE_DATA: usize = 22;
         let table = section(".gopclntab").or_else(|| section(".data.rel.ro.gopclntab"))?;
-        if !matches!(u32_at(&table, 0)?, MAGIC_1_18 | MAGIC_1_20) {
+        let (preamble, fields) = Preamble::read_from_prefix(&table).ok()?;
+        if !matches!(preamble.magic, MAGIC_1_18 | MAGIC_1_20) {
             return None;
         }
-        let [.., instruction_bytes, word_bytes] = *table.first_chunk::<8>()?;
-        let word = |bytes: &[u8], index: usize| match word_bytes {
-            4 => u32_at(bytes, 4 * index).map(u64::from),
-            _ => Some(u64::from_le_bytes(*bytes.get(8 * index..)?.first_chunk()?)),
+        let word_bytes = preamble.word_bytes;
+        let word = |bytes: &[u8], index: usize| {
+            first_word(
+                bytes.get(index * usize::from(word_bytes)..)?,
+                word_bytes.into(),
+            )
         };
-        let field = |index| word(&table[8..], index);
+        let field = |index| word(fields, index);
         // Go 1.26 leaves the header's copy zero, and so may a linker that relocates it.
         let text = [
             field(2),
@@ -57,7 +93,7 @@ impl GoTable {
         Some(Self {
             text: text.into_iter().flatten().find(|&address| address != 0)?,
             function_count: field(0)? as usize,
-            instruction_bytes: instruction_bytes.into(),
+            instruction_bytes: preamble.instruction_bytes.into(),
             names_at: field(3)? as usize,
             pc_values_at: field(6)? as usize,
             functions_at: field(7)? as usize,
@@ -68,23 +104,20 @@ impl GoTable {
     pub fn function(&self, address: u64) -> Option<GoFunction<'_>> {
         let wanted = u32::try_from(address.checked_sub(self.text)?).ok()?;
         let functions = self.table.get(self.functions_at..)?;
-        // Pairs of (start, where its record is), and a last one that marks the end of the code.
-        let index = functions.as_chunks::<8>().0.get(..=self.function_count)?;
-        let after = index.partition_point(|pair| u32_at(pair, 0) <= Some(wanted));
+        let entries = self.function_count.checked_add(1)?;
+        let (index, _) = <[IndexEntry]>::ref_from_prefix_with_elems(functions, entries).ok()?;
+        let after = index.partition_point(|entry| entry.start.get() <= wanted);
         index.get(after)?;
-        let pair = &index[after.checked_sub(1)?];
-        let record = functions.get(u32_at(pair, 4)? as usize..)?;
-        let part = |base: usize, field| {
-            self.table
-                .get(base..)?
-                .get(u32_at(record, field)? as usize..)
-        };
+        let entry = &index[after.checked_sub(1)?];
+        let record = functions.get(entry.record_at.get() as usize..)?;
+        let (record, _) = FunctionRecord::read_from_prefix(record).ok()?;
+        let part = |base: usize, offset: u32| self.table.get(base..)?.get(offset as usize..);
         Some(GoFunction {
-            start: self.text + u64::from(u32_at(pair, 0)?),
-            name: CStr::from_bytes_until_nul(part(self.names_at, 4)?)
+            start: self.text + u64::from(entry.start.get()),
+            name: CStr::from_bytes_until_nul(part(self.names_at, record.name_at)?)
                 .ok()?
                 .to_bytes(),
-            sp_deltas: part(self.pc_values_at, 16)?,
+            sp_deltas: part(self.pc_values_at, record.sp_deltas_at)?,
             instruction_bytes: self.instruction_bytes,
         })
     }
@@ -106,10 +139,6 @@ impl GoFunction<'_> {
         }
         u64::try_from(value).ok()
     }
-}
-
-fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
 fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<u64> {

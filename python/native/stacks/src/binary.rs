@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use object::{Object, ObjectSection, ObjectSegment};
 
-use super::cfi::Cfi;
-use super::golang::GoTable;
-use super::mapped_file::MappedFile;
+use crate::cfi::Cfi;
+use crate::golang::GoTable;
+use crate::mapped_file::MappedFile;
 
 /// Hand-written entry code often has no unwind table, but makes its calls within this distance.
 const ENTRY_CODE_BYTES: u64 = 128;
@@ -108,6 +108,13 @@ impl Binary {
             cfi
         };
         self.cfi.get_or_init(index).as_ref()
+    }
+
+    /// Does the unwind table say that a function begins here? It must be indexed by now.
+    pub fn starts_function(&self, address: u64) -> bool {
+        let cfi = self.cfi.get().and_then(Option::as_ref);
+        cfi.and_then(|cfi| cfi.function(address))
+            .is_some_and(|function| function.start == address)
     }
 
     /// Is this the code where the kernel starts a program?

@@ -87,18 +87,6 @@ impl MappedFile {
         self.descriptor.as_ref().is_none_or(unchanged)
     }
 
-    /// Lends a path to these bytes: to the file itself if it is still open, or else to a copy.
-    pub fn with_path<T>(&self, read: impl FnOnce(PathBuf) -> T) -> Option<T> {
-        match &self.descriptor {
-            Some(kept) => Some(read(kept.path())),
-            None => {
-                let copy = memory_file(self)?;
-                self.release_pages();
-                Some(read(path_to(&copy)))
-            }
-        }
-    }
-
     /// Takes the pages read so far out of our resident set. They stay in the page cache.
     pub fn release_pages(&self) {
         // SAFETY: a shared mapping of a file reads the same afterwards.

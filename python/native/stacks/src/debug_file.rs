@@ -5,8 +5,8 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
 use object::Object;
 
-use super::mapped_file::MappedFile;
-use super::procfs::ProcDir;
+use crate::mapped_file::MappedFile;
+use crate::procfs::ProcDir;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 

@@ -9,12 +9,12 @@ use std::path::Path;
 use std::slice;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::binary::Binary;
-use super::debug_file;
-use super::event::{Image, Layout};
-use super::mapped_file::{FileId, Kept, MappedFile, open_place};
-use super::perf_map::PerfMap;
-use super::procfs::{MapsLine, ProcDir};
+use crate::binary::Binary;
+use crate::debug_file;
+use crate::event::{Image, Layout};
+use crate::mapped_file::{FileId, Kept, MappedFile, open_place};
+use crate::perf_map::PerfMap;
+use crate::procfs::{MapsLine, ProcDir};
 
 const VDSO: &str = "[vdso]";
 
@@ -42,8 +42,8 @@ pub struct Mappings {
 }
 
 impl Mappings {
-    pub fn read(pid: u32, files: &OpenFiles) -> Option<Self> {
-        let (dir, image) = ProcDir::of_live_thread(pid)?;
+    pub fn read(proc: &Path, pid: u32, files: &OpenFiles) -> Option<Self> {
+        let (dir, image) = ProcDir::of_live_thread(proc, pid)?;
         let lines = dir.executable_maps()?;
         // An exit or an exec meanwhile cuts the list short without an error.
         if dir.image()? != image {

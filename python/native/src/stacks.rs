@@ -1,65 +1,39 @@
-//! Turns the stack copies that `bpf/stacks.h` sends into named frames.
-//!
-//! One thread ([`reader`]) empties the ring and unwinds each copy, a few more ([`learner`]) read
-//! `/proc`, where a stuck target can block them, and the caller of [`Stacks::drain`] looks up the
-//! names. So nothing slow stands between the kernel and the unwinder.
-
-mod binary;
-mod cfi;
-mod debug_file;
-mod event;
-mod golang;
-mod learner;
-mod lookalikes;
-mod mapped_file;
-mod mappings;
-mod names;
-mod perf_map;
-mod process;
-mod procfs;
-mod reader;
-mod ring;
-mod signal;
-mod stack;
-mod tracker;
-mod unwind;
+//! Hands the stacks that the `mitrace-stacks` crate unwinds and names to Python.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::os::fd::RawFd;
+use std::path::Path;
 
+use mitrace_stacks::{NamedFrame, ProcessId};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
-use event::ProcessId;
-use names::NamedFrame;
-use reader::Reader;
+use crate::ring::Ring;
 
 /// `(pid, birth, probe, label, frames from the root, whole, weight_ns)`
 type Row<'py> = (u32, u32, u32, u64, Vec<Bound<'py, PyTuple>>, bool, u64);
 
 /// Collects the stacks that are sampled into one ring buffer.
 #[pyclass(frozen, module = "mitrace._native")]
-pub struct Stacks {
-    reader: Reader,
-}
+pub struct Stacks(mitrace_stacks::Stacks);
 
 #[pymethods]
 impl Stacks {
     #[new]
     fn new(ring_fd: RawFd) -> PyResult<Self> {
-        let reader = Reader::start(ring_fd)?;
-        Ok(Self { reader })
+        let stacks = mitrace_stacks::Stacks::start(Ring::open(ring_fd)?, Path::new("/proc"))?;
+        Ok(Self(stacks))
     }
 
     /// Reads the mappings of a running process in the background.
     fn learn(&self, pid: u32, birth: u32) {
-        self.reader.learn(ProcessId { pid, birth });
+        self.0.learn(ProcessId { pid, birth });
     }
 
     /// Returns what was sampled since the last call, with identical stacks summed.
     fn drain<'py>(&self, py: Python<'py>) -> PyResult<Vec<Row<'py>>> {
-        let stacks = py.detach(|| self.reader.drain().map(|stacks| names::sum(&stacks)))?;
+        let stacks = py.detach(|| self.0.drain())?;
         let mut tuples = HashMap::new();
         let mut shared = |frame| match tuples.entry(frame) {
             Entry::Occupied(known) => Ok(Bound::clone(known.get())),
@@ -83,7 +57,7 @@ impl Stacks {
 
     /// Stops the threads. Later drains are empty.
     fn close(&self, py: Python<'_>) {
-        py.detach(|| self.reader.close());
+        py.detach(|| self.0.close());
     }
 }
 

@@ -1,12 +1,12 @@
 //! The names that a JIT compiler leaves in `/tmp/perf-PID.map`.
 
-use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use super::mapped_file::{Kept, open_regular};
+use crate::mapped_file::{Kept, open_regular};
+use crate::symbols::Names;
 
 const MAX_LINE_BYTES: u64 = 4096;
 /// Bounds the time that a drain spends on one process's file.
@@ -23,7 +23,7 @@ pub struct PerfMap {
 impl PerfMap {
     /// Fills in the names of the given addresses. The file only grows and can be huge, so it is
     /// streamed each time; a later line wins, since a compiler reuses its memory.
-    pub fn name(&self, wanted: &mut BTreeMap<u64, Option<Arc<str>>>) {
+    pub fn name(&self, wanted: &mut Names) {
         let path = self.tmp.path().join(format!("perf-{}.map", self.inner_pid));
         // Anyone can write to /tmp.
         let Some(file) = open_regular(&path, libc::O_NOFOLLOW).filter(|file| {

@@ -6,11 +6,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::cfi::RuleCache;
-use super::event::{Layout, Sample};
-use super::mappings::Mappings;
-use super::stack::Stack;
-use super::unwind::unwind;
+use crate::cfi::RuleCache;
+use crate::event::{Layout, Sample};
+use crate::mappings::Mappings;
+use crate::stack::Stack;
+use crate::unwind::unwind;
 
 const MAX_PROGRAMS: usize = 128;
 

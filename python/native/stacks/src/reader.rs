@@ -4,22 +4,28 @@ use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
-use super::event::{Event, ProcessId};
-use super::learner::Learner;
-use super::mappings::Mappings;
-use super::ring::Ring;
-use super::stack::Stack;
-use super::tracker::Tracker;
+use crate::event::{Event, ProcessId};
+use crate::learner::Learner;
+use crate::mappings::Mappings;
+use crate::stack::Stack;
+use crate::tracker::Tracker;
 
 /// The kernel wakes the reader only for what is urgent; the rest waits this long at most.
 const NAP: Duration = Duration::from_millis(100);
 /// A binary on a dead file server can block the reader. Its callers then go on without it.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where records come from. The descriptor becomes readable when some are urgent.
+pub trait Records: AsRawFd + Send + 'static {
+    /// Passes each waiting record to `handler`, oldest first.
+    fn consume(&mut self, handler: &mut dyn FnMut(&[u8]));
+}
 
 enum Message {
     Learn(ProcessId),
@@ -51,8 +57,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn start(ring_fd: RawFd) -> io::Result<Self> {
-        let ring = Ring::open(ring_fd)?;
+    pub fn start(ring: impl Records, proc: &Path) -> io::Result<Self> {
         let (bell, ear) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
         ear.set_nonblocking(true)?;
@@ -64,7 +69,9 @@ impl Reader {
         };
         let answers = mailbox.clone();
         with_signals_blocked(|| {
-            let learner = Learner::start(move |id, read| answers.send(Message::Learned(id, read)))?;
+            let learner = Learner::start(proc, move |id, read| {
+                answers.send(Message::Learned(id, read))
+            })?;
             thread::Builder::new()
                 .name("mitrace-stacks".into())
                 .spawn(move || run(ring, Tracker::new(learner), &inbox, &ear, &reply))
@@ -124,7 +131,7 @@ fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
 }
 
 fn run(
-    mut ring: Ring,
+    mut ring: impl Records,
     mut tracker: Tracker,
     inbox: &Receiver<Message>,
     mut ear: &UnixStream,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::event::Layout;
-use super::mappings::Mappings;
+use crate::event::Layout;
+use crate::mappings::Mappings;
 
 /// Reads in quick succession are spaced ever wider, up to this: each takes the target's lock.
 const MAX_READ_GAP: Duration = Duration::from_millis(500);
@@ -87,10 +87,10 @@ impl Process {
         }
     }
 
-    pub fn is_gone(&mut self, pid: u32) -> bool {
+    pub fn is_gone(&mut self, exists: impl FnOnce() -> bool) -> bool {
         if self.seen.elapsed() > SILENCE {
             self.seen = Instant::now();
-            return !std::fs::exists(format!("/proc/{pid}")).unwrap_or(true);
+            return !exists();
         }
         self.exited.is_some_and(|at| at.elapsed() > LINGER) && !self.expects_answer()
     }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::binary::Binary;
-use super::event::Header;
-use super::perf_map::PerfMap;
+use crate::binary::Binary;
+use crate::event::Header;
+use crate::perf_map::PerfMap;
 
 pub enum Frame {
     /// The address is that of the function's start, where the file says what that is.

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::event::Image;
+use crate::event::Image;
 
 /// An executable line of `/proc/PID/maps`.
 pub struct MapsLine {
@@ -49,13 +49,13 @@ impl ProcDir {
     }
 
     /// The directory of a thread that still has the address space: the first may have exited.
-    pub fn of_live_thread(pid: u32) -> Option<(Self, Image)> {
+    pub fn of_live_thread(proc: &Path, pid: u32) -> Option<(Self, Image)> {
         let if_live = |id: &OsStr| {
-            let dir = Self(Path::new("/proc").join(id));
+            let dir = Self(proc.join(id));
             dir.image().map(|image| (dir, image))
         };
         if_live(pid.to_string().as_ref()).or_else(|| {
-            let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?;
+            let threads = fs::read_dir(proc.join(format!("{pid}/task"))).ok()?;
             threads
                 .flatten()
                 .take(2)

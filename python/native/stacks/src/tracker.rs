@@ -9,14 +9,14 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::cfi::RuleCache;
-use super::event::{Event, Header, ProcessId, Sample};
-use super::learner::Learner;
-use super::lookalikes::Lookalikes;
-use super::mappings::Mappings;
-use super::process::{PATIENCE, Process, Read};
-use super::stack::Stack;
-use super::unwind::unwind;
+use crate::cfi::RuleCache;
+use crate::event::{Event, Header, ProcessId, Sample};
+use crate::learner::Learner;
+use crate::lookalikes::Lookalikes;
+use crate::mappings::Mappings;
+use crate::process::{PATIENCE, Process, Read};
+use crate::stack::Stack;
+use crate::unwind::unwind;
 
 const MAX_HELD_BYTES: usize = 6 << 20;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -182,7 +182,7 @@ impl Tracker {
         if self.swept.elapsed() > SWEEP_EVERY {
             self.swept = Instant::now();
             self.processes
-                .retain(|id, process| !process.is_gone(id.pid));
+                .retain(|id, process| !process.is_gone(|| self.learner.exists(*id)));
         }
     }
 

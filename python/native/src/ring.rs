@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 use std::{io, slice};
 
 use libbpf_rs::libbpf_sys::{self as sys, size_t};
+use mitrace_stacks::Records;
 
 type Handler<'a> = &'a mut dyn FnMut(&[u8]);
 
@@ -41,9 +42,10 @@ impl Ring {
             handler,
         })
     }
+}
 
-    /// Passes each waiting record to `handler`.
-    pub fn consume(&mut self, mut handler: Handler<'_>) {
+impl Records for Ring {
+    fn consume(&mut self, mut handler: Handler<'_>) {
         self.handler.set((&raw mut handler).cast());
         // SAFETY: the buffer is live, and `handler` outlasts the call.
         unsafe { sys::ring_buffer__consume(self.buffer.as_ptr()) };
