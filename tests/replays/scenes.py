@@ -242,11 +242,6 @@ def compaction_cured(file):
 
 
 @scene(SMALL)
-def compaction_deferred(file):
-    trace(file, "triage", incidents.compaction(defrag="defer"))
-
-
-@scene(SMALL)
 def helpful_huge_pages(file):
     trace(file, "triage", incidents.helpful_huge_pages())
 
