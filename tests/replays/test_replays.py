@@ -1,4 +1,4 @@
-"""Every recorded scene gets the verdicts that were staged, and prints what its golden files hold."""
+"""Every recorded scene gets the verdicts that were staged, and prints its golden files."""
 
 import json
 
