@@ -40,11 +40,12 @@ test-unit: all test-tools build/speedscope
 
 # One at a time: tests that measure where time goes must not compete for a CPU.
 test-host: all test-tools workloads
-	$(SUDO) $(BIN)/python -m pytest tests/live
+	$(SUDO) $(BIN)/python -m pytest -m 'not slow' tests/live tests/servers
 
-# The oldest kernel that is supported, and a current one. `make test-kernels` runs all five.
+# The oldest kernel that is supported, and a current one. `make test-kernels` runs all on five.
 test-guests: all test-tools
-	$(BIN)/python -m tests.vm --kernel 5.10,6.12 --jobs 2
+	$(BIN)/python -m tests.vm --kernel 5.10,6.12 --jobs 2 tests/live/test_smoke.py \
+		tests/live/test_cpu.py tests/live/test_waits.py tests/vm/test_fault_incidents.py
 
 bench: all test-tools workloads
 	scripts/install-packages bench

@@ -31,7 +31,7 @@ def main() -> None:
     source = system_calls.syscalls()
     tables = (f'{abi.upper()} = """\n{words(source.load_arch_table(abi))}\n"""\n' for abi in ABIS)
     text = "\n".join([HEAD.format(version=source.linux_version), *tables])
-    (CHECKOUT / "python/mitrace/probes/syscalls/tables.py").write_text(text)
+    (CHECKOUT / "python/mitrace/host/syscall_tables.py").write_text(text)
 
 
 if __name__ == "__main__":

@@ -22,11 +22,11 @@ typedef struct {
 
 #ifdef __TARGET_ARCH_x86
 struct pt_regs {
-    unsigned long bp, dx, orig_ax, ip, cs, sp;
+    unsigned long bp, bx, cx, dx, si, di, r10, orig_ax, ip, cs, sp;
 };
 #else
 struct pt_regs {
-    u64 regs[31], sp, pc, pstate;
+    u64 regs[31], sp, pc, pstate, orig_x0;
     s32 syscallno;
 };
 #endif
@@ -74,6 +74,7 @@ struct cgroup {
 };
 
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
 };
 
@@ -81,12 +82,25 @@ struct signal_struct {
     atomic_t live;
 };
 
+struct rq {
+    u64 clock;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+};
+
 struct sched_entity {
     u64 sum_exec_runtime;
+    struct cfs_rq *cfs_rq;
 };
 
 struct sched_info {
-    u64 run_delay;
+    u64 pcount, run_delay, last_queued;
+};
+
+struct task_io_accounting {
+    u64 syscr, syscw;
 };
 
 struct thread_info {
@@ -98,19 +112,32 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
     void *stack;
+    u8 on_cpu;
     unsigned int flags;
     struct sched_entity se;
     struct sched_info sched_info;
     struct mm_struct *mm;
     unsigned in_iowait : 1;
+    unsigned frozen : 1;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     unsigned long nvcsw, nivcsw, min_flt, maj_flt;
-    u64 start_boottime;
+    u64 start_boottime, utime, stime;
+    struct task_io_accounting ioac;
     char comm[16];
+    struct files_struct *files;
     struct signal_struct *signal;
     struct css_set *cgroups;
     unsigned long numa_faults_locality[3];
+};
+
+/* Under PREEMPT_RT, which builds the semaphore on a mutex that passes priority on. */
+struct rwbase_rt {
+    atomic_t readers;
+};
+
+struct rw_semaphore___rt {
+    struct rwbase_rt rwbase;
 };
 
 /* Before 5.14's "sched: Change task_struct::state". */
@@ -135,7 +162,9 @@ enum bpf_func_id {
 };
 
 #define TASK_INTERRUPTIBLE 0x1
+#define TASK_KILLABLE 0x102
 #define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 
 static __always_inline struct task_struct *current_task(void)
@@ -176,6 +205,18 @@ static __always_inline u64 run_delay_ns(struct task_struct *task)
                : 0;
 }
 
+/* For how long a runnable task has now been queued. Its run delay gains that only once it runs. */
+static __always_inline u64 queued_ns(struct task_struct *task)
+{
+    if (!bpf_core_field_exists(task->sched_info.last_queued) ||
+        !bpf_core_field_exists(task->se.cfs_rq))
+        return 0;
+
+    u64 since_ns = BPF_CORE_READ(task, sched_info.last_queued);
+    s64 waited_ns = since_ns ? BPF_CORE_READ(task, se.cfs_rq, rq, clock) - since_ns : 0;
+    return waited_ns > 0 ? waited_ns : 0;
+}
+
 /*
  * At sched_switch: is this sleeper queued for its address-space lock? The mmap_lock tracepoints
  * would say so too, but 5.10 lacks them and they slow every fault on the host.
@@ -186,18 +227,25 @@ static __always_inline bool waits_for_mmap_lock(struct task_struct *task)
 
     if (task_state(task) & TASK_INTERRUPTIBLE || BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
         return false;
-    return BPF_CORE_READ(task, mm, mmap_lock.count.counter) & RWSEM_FLAG_WAITERS;
+
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    if (bpf_core_field_exists(mm->mmap_lock.count))
+        return BPF_CORE_READ(mm, mmap_lock.count.counter) & RWSEM_FLAG_WAITERS;
+    /* The count is negative until a writer comes, and only then does anybody wait. */
+    struct rw_semaphore___rt *lock = (void *)mm + bpf_core_field_offset(mm->mmap_lock);
+    return BPF_CORE_READ(lock, rwbase.readers.counter) >= 0;
 }
+
+/* 16 KB, or a page where that is more. The loader sets it. */
+const volatile u64 kernel_stack_bytes;
 
 /* The registers that a task saved on entering the kernel. The verifier must know `task`'s type. */
 static __always_inline struct pt_regs *saved_regs(struct task_struct *task)
 {
-    const u64 THREAD_SIZE = 16384;
-
     if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
         return (struct pt_regs *)bpf_task_pt_regs(task);
     /* Before 5.15 there is no helper, and they lie at the very top of the kernel stack. */
-    return BPF_CORE_READ(task, stack) + THREAD_SIZE - bpf_core_type_size(struct pt_regs);
+    return BPF_CORE_READ(task, stack) + kernel_stack_bytes - bpf_core_type_size(struct pt_regs);
 }
 
 /* The same for the current task. */
@@ -212,10 +260,8 @@ struct user_frame {
     u64 ip, sp, fp, lr;
 };
 
-static __always_inline void read_user_frame(struct task_struct *task, struct user_frame *frame)
+static __always_inline void read_user_frame(struct pt_regs *regs, struct user_frame *frame)
 {
-    struct pt_regs *regs = user_regs(task);
-
     frame->sp = BPF_CORE_READ(regs, sp);
 #ifdef __TARGET_ARCH_x86
     frame->ip = BPF_CORE_READ(regs, ip);
@@ -226,4 +272,19 @@ static __always_inline void read_user_frame(struct task_struct *task, struct use
     frame->fp = BPF_CORE_READ(regs, regs[29]);
     frame->lr = BPF_CORE_READ(regs, regs[30]);
 #endif
+}
+
+/* A hash, whose best bits are the high ones. */
+static __always_inline u64 mixed(u64 value)
+{
+    return (value ^ value >> 32) * 0x9e3779b97f4a7c15;
+}
+
+/* A pointer as a mere number, which is how global functions take it. */
+static __always_inline void *untyped(const void *pointer)
+{
+    void *address = NULL;
+
+    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+    return address;
 }

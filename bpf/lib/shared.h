@@ -62,8 +62,12 @@ enum usage {
     USAGE_WALL_NS,
     USAGE_CPU_NS,
     USAGE_WAITING_NS,
+    USAGE_USER_TICKS_NS,
+    USAGE_KERNEL_TICKS_NS,
+    /* Those above are kept by thread. */
     USAGE_FAULTS,
     USAGE_SWITCHES,
+    USAGE_READS_AND_WRITES,
     USAGE_KINDS,
     /* The time that the process existed, not summed over its threads. */
     USAGE_LIFETIME_NS = USAGE_KINDS,
@@ -76,8 +80,13 @@ enum usage {
 struct thread {
     struct process_id process;
     u64 tid;
+    u64 row; /* for cells that are kept by thread: its pool and, if there is room, its TID */
     u64 usage[USAGE_KINDS];
     struct probe_states of; /* zeroed at first */
+};
+
+enum thread_row {
+    POOL_SHIFT = 32,
 };
 
 /* Keyed by the task's address, which neither a PID namespace nor an exec changes. */
@@ -110,3 +119,12 @@ static __always_inline void count_activity(enum probe probe, const struct thread
 
 /* Traced threads that are exiting. They leave `threads` before they close their files. */
 MAP(leavers, LRU_HASH, u64, struct process_id, 4096);
+
+/*
+ * An event at least this long is rare enough to be counted while its probe is paused, and so is
+ * never scaled up. A probe adds LONG_EVENT to its series.
+ */
+enum long_event {
+    LONG_NS = 10000000,
+    LONG_EVENT = 128,
+};

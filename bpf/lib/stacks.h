@@ -53,6 +53,8 @@ struct thread_struct___stacks {
 struct task_struct___stacks {
     struct mm_struct___stacks *mm;
     struct thread_struct___stacks thread;
+    unsigned long sas_ss_sp, sas_ss_size;
+    int pid, tgid;
 };
 
 #pragma clang attribute pop
@@ -62,6 +64,7 @@ enum record_kind {
     RECORD_FORK,
     RECORD_EXEC,
     RECORD_EXIT,
+    RECORD_UNLOAD,
 };
 
 /* Enough of an address space to tell whether the unwinder's picture of it still holds. */
@@ -74,7 +77,12 @@ struct record {
     u32 kind;
     u32 probe;
     struct process_id process;
-    struct process_id parent;
+    union {
+        struct process_id parent;
+        /* For a sample on a signal's own stack: the first page that was copied of the usual stack,
+         * and in its low bits how many pages of the signal's come before it. Or else 0. */
+        u64 second_stack;
+    };
     u32 pages;
     u32 links;
     u64 label;
@@ -107,15 +115,23 @@ struct {
 MAP(last_layouts, PERCPU_ARRAY, u32, u64, 1);
 MAP(chains, PERCPU_ARRAY, u32, struct chain, 1);
 
-static __always_inline struct task_struct___stacks *stack_owner(void)
+/* How many pages of code each process had when the unwinder last had cause to look. */
+MAP(code_sizes, LRU_HASH, struct process_id, u64, 8192);
+
+/* Returns the figure before. */
+static __always_inline u64 note_code_size(struct process_id process, u64 code_pages)
 {
-    return (struct task_struct___stacks *)current_task();
+    u64 *known = bpf_map_lookup_elem(&code_sizes, &process);
+    u64 before = known ? *known : 0;
+
+    if (before != code_pages)
+        bpf_map_update_elem(&code_sizes, &process, &code_pages, BPF_ANY);
+    return before;
 }
 
-static __always_inline void read_layout(struct layout *layout)
+static __always_inline void read_layout(struct task_struct *task, struct layout *layout)
 {
-    struct task_struct___stacks *task = stack_owner();
-    struct mm_struct___stacks *mm = BPF_CORE_READ(task, mm);
+    struct mm_struct___stacks *mm = BPF_CORE_READ((struct task_struct___stacks *)task, mm);
 
     if (!mm)
         return;
@@ -146,15 +162,36 @@ static __always_inline u64 wakeup_flag(const struct layout *layout, u64 queued_b
  * From the stack pointer's page to the stack's top. The first thread's top is known, and the C
  * libraries put another thread's control block just above its stack.
  */
-static __always_inline u32 stack_pages_in_use(const struct record *record)
+static __always_inline u32 stack_pages_in_use(struct task_struct *owner,
+                                              const struct record *record)
 {
-    struct task_struct___stacks *task = stack_owner();
+    struct task_struct___stacks *task = (void *)owner;
     u64 first_page = record->registers.sp / STACK_PAGE;
     u64 to_main_top = record->layout.start_stack / STACK_PAGE - first_page;
     u64 to_thread_top = BPF_CORE_READ(task, THREAD_POINTER) / STACK_PAGE - first_page;
     u64 to_top = to_main_top < to_thread_top ? to_main_top : to_thread_top;
 
     return to_top < MAX_STACK_PAGES ? to_top + 1 : BLIND_STACK_PAGES;
+}
+
+/* What a handler interrupted lies on the usual stack. Its depth is not known, so this takes the
+ * top. */
+static __always_inline u32 pages_of_both_stacks(struct record *record)
+{
+    const u64 MOST_HANDLER_PAGES = 8, USUAL_PAGES = 10;
+    struct task_struct___stacks *task = (void *)current_task();
+    u64 base = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size);
+    u64 sp = record->registers.sp;
+    u64 handler_pages = (base + size - 1) / STACK_PAGE - sp / STACK_PAGE + 1;
+
+    if (sp - base >= size || handler_pages > MOST_HANDLER_PAGES)
+        return stack_pages_in_use(current_task(), record);
+
+    bool is_first = BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid);
+    u64 top = is_first ? record->layout.start_stack : BPF_CORE_READ(task, THREAD_POINTER);
+
+    record->second_stack = (top / STACK_PAGE + 1 - USUAL_PAGES) * STACK_PAGE + handler_pages;
+    return handler_pages + USUAL_PAGES;
 }
 
 /*
@@ -190,6 +227,9 @@ static __always_inline u64 ones_if_negative(s64 value)
 static __always_inline struct record_with_stack *copy_pages(const struct record *record, u32 pages)
 {
     u64 first_page = record->registers.sp / STACK_PAGE * STACK_PAGE;
+    u64 first_pages = record->second_stack % STACK_PAGE;
+    u64 jump = (record->second_stack - first_pages * (STACK_PAGE + 1) - first_page) &
+               ones_if_negative(-first_pages);
     u32 room = 1;
 
     while (room < MAX_STACK_PAGES && room < pages)
@@ -203,8 +243,25 @@ static __always_inline struct record_with_stack *copy_pages(const struct record 
     out->head.pages = pages;
     for (s64 i = 0; i < room; i++)
         bpf_probe_read_user(out->pages[i], ones_if_negative(i - pages) & STACK_PAGE,
-                            (void *)first_page + i * STACK_PAGE);
+                            (void *)first_page + i * STACK_PAGE +
+                                (jump & ~ones_if_negative(i - first_pages)));
     return out;
+}
+
+/*
+ * One library can take the place of another of its size, which only the dip in between shows.
+ * This borrows the caller's record, since two would not fit on a program's stack.
+ */
+static __always_inline void notice_unloading(struct record *record)
+{
+    u64 code_pages = record->layout.code_pages;
+    bool mid_exec = !record->layout.start_code;
+
+    if (!mid_exec && code_pages < note_code_size(record->process, code_pages)) {
+        record->kind = RECORD_UNLOAD;
+        bpf_ringbuf_output(&samples, record, sizeof(*record), BPF_RB_NO_WAKEUP);
+        record->kind = RECORD_SAMPLE;
+    }
 }
 
 /* Global, so that it is verified once and not once for each path that reaches it. */
@@ -222,13 +279,14 @@ __noinline int send_sample(u32 pid, u32 birth, u32 probe, u64 label, u64 weight_
     struct record_with_stack *out = NULL;
 
     charge_sampler(probe, weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
-    read_layout(&record.layout);
-    read_user_frame(current_task(), &record.registers);
+    read_layout(current_task(), &record.layout);
+    read_user_frame(user_regs(current_task()), &record.registers);
+    notice_unloading(&record);
 
     u64 wakeup = wakeup_flag(&record.layout, queued_bytes);
     /* The last of the ring is kept for bare records, which still carry the leaf and the weight. */
     if (queued_bytes < RING_BYTES - RING_BYTES / 16)
-        out = copy_pages(&record, stack_pages_in_use(&record));
+        out = copy_pages(&record, pages_of_both_stacks(&record));
     if (out) {
         out->head.links = follow_links(record.registers.fp);
         bpf_probe_read_kernel(&out->chain, sizeof(out->chain),
@@ -256,7 +314,7 @@ static __always_inline void sample_stack(struct process_id process, u32 probe, u
 /* A lost notice only costs the reader a look at /proc: each sample carries its own layout. */
 static __always_inline void send_notice(struct record *record)
 {
-    read_layout(&record->layout);
+    read_layout(current_task(), &record->layout);
     bpf_ringbuf_output(&samples, record, sizeof(*record), wakeup_flag(&record->layout, 0));
 }
 

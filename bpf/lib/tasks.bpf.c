@@ -4,30 +4,29 @@
  * kernel's own counters for them. Every trace loads this object first.
  */
 #include "cells.h"
+#include "pids.h"
+#include "pools.h"
 #include "stacks.h"
 #include "switches.h"
 
 #define NS_PER_TICK 10000000
-#define MAX_PID_LEVELS 8
 #define MAX_CGROUP_DEPTH 12
+/* A thread is busy if it wants a CPU for one part in this many. */
+#define BUSY_PARTS 50
 
 FOR_PYTHON(enum, cell_limits);
 FOR_PYTHON(enum, drop);
+FOR_PYTHON(enum, long_event);
 FOR_PYTHON(enum, probe);
 FOR_PYTHON(enum, stand_in);
+FOR_PYTHON(enum, thread_row);
 FOR_PYTHON(enum, usage);
 
-const volatile u32 pid_namespace;
 const volatile u32 own_pid;
 const volatile bool follow_children;
 const volatile bool match_all;
 const volatile bool match_cgroup;
 const volatile u64 match_comm_head, match_comm_tail;
-
-union comm {
-    char text[16];
-    u64 words[2];
-};
 
 /* The traced processes by PID. User space adds those that ran before it attached. */
 MAP(processes, HASH, u32, struct process_id, 8192);
@@ -35,32 +34,6 @@ MAP(processes, HASH, u32, struct process_id, 8192);
 MAP(names, HASH, struct process_id, union comm, 16384);
 
 static const struct thread blank_thread;
-
-/* Global, so that the loop is verified once and not once for each call. */
-__noinline int number_in_our_namespace(u64 pid_address)
-{
-    struct pid *pid = (void *)pid_address;
-    u32 deepest = BPF_CORE_READ(pid, level);
-    void *numbers = (void *)pid + bpf_core_field_offset(struct pid, numbers);
-
-    for (u32 level = 0; level <= deepest && level < MAX_PID_LEVELS; level++) {
-        struct upid *upid = numbers + level * bpf_core_type_size(struct upid);
-        if (BPF_CORE_READ(upid, ns, ns.inum) == pid_namespace)
-            return BPF_CORE_READ(upid, nr);
-    }
-    return 0;
-}
-
-/* The task's id as `ps` shows it beside mitrace; 0 if it is outside that PID namespace. */
-static __always_inline u32 visible_id(struct task_struct *task)
-{
-    return number_in_our_namespace((u64)BPF_CORE_READ(task, thread_pid));
-}
-
-static __always_inline u32 visible_pid(struct task_struct *task)
-{
-    return visible_id(BPF_CORE_READ(task, group_leader));
-}
 
 static __always_inline void read_process_name(struct task_struct *task, union comm *name)
 {
@@ -115,36 +88,62 @@ static __always_inline void read_usage(struct task_struct *task, u64 usage[USAGE
 {
     usage[USAGE_WALL_NS] = bpf_ktime_get_ns();
     usage[USAGE_CPU_NS] = BPF_CORE_READ(task, se.sum_exec_runtime);
-    usage[USAGE_WAITING_NS] = run_delay_ns(task);
+    usage[USAGE_WAITING_NS] = run_delay_ns(task) + (task_state(task) ? 0 : queued_ns(task));
+    usage[USAGE_USER_TICKS_NS] = BPF_CORE_READ(task, utime);
+    usage[USAGE_KERNEL_TICKS_NS] = BPF_CORE_READ(task, stime);
     usage[USAGE_FAULTS] = BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
     usage[USAGE_SWITCHES] = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
+    usage[USAGE_READS_AND_WRITES] =
+        bpf_core_field_exists(task->ioac.syscr)
+            ? BPF_CORE_READ(task, ioac.syscr) + BPF_CORE_READ(task, ioac.syscw)
+            : 0;
 }
 
-/* Starts tracing the thread, if its process is traced and it is not. */
-static __noinline void add_thread(struct task_struct *task, u32 pid)
+static __always_inline u64 code_pages_of(struct task_struct *task)
 {
+    return BPF_CORE_READ((struct task_struct___stacks *)task, mm, exec_vm);
+}
+
+/* Starts tracing the thread, if its process is traced and it is not. Global, to verify it once. */
+__noinline int add_thread_at(u64 address, u32 pid)
+{
+    struct task_struct *task = (void *)address;
     struct process_id *process = bpf_map_lookup_elem(&processes, &pid);
     if (!process || traced_thread(task))
-        return;
+        return 0;
 
     bpf_map_update_elem(&threads, &task, &blank_thread, BPF_NOEXIST);
     struct thread *thread = traced_thread(task);
     if (!thread) {
         count_drop(DROP_THREADS);
-        return;
+        return 0;
     }
     thread->process = *process;
     thread->tid = visible_id(task);
+    choose_row(task, thread, false);
+    if (thread->tid == pid)
+        note_code_size(*process, code_pages_of(task));
     read_usage(task, thread->usage);
 
     /* On another CPU the task may have run its exit hook since we chose it. */
     if (BPF_CORE_READ(task, flags) & PF_EXITING)
         bpf_map_delete_elem(&threads, &task);
+    return 0;
+}
+
+static __always_inline void add_thread(struct task_struct *task, u32 pid)
+{
+    add_thread_at((u64)untyped(task), pid);
 }
 
 /* Counts what the thread has used since the last call. */
-static __noinline void account(struct task_struct *task, struct thread *thread)
+__noinline int account(u64 address)
 {
+    struct task_struct *task = (void *)address;
+    struct thread *thread = traced_thread(task);
+    if (!thread)
+        return 0;
+
     struct process_id process = thread->process;
     u64 usage[USAGE_KINDS];
     union comm name = {};
@@ -153,16 +152,23 @@ static __noinline void account(struct task_struct *task, struct thread *thread)
     bpf_map_update_elem(&names, &process, &name, BPF_ANY);
     read_usage(task, usage);
 
+    s64 wanted_ns = usage[USAGE_CPU_NS] - thread->usage[USAGE_CPU_NS] + usage[USAGE_WAITING_NS] -
+                    thread->usage[USAGE_WAITING_NS];
+    bool busy = wanted_ns * BUSY_PARTS > (s64)(usage[USAGE_WALL_NS] - thread->usage[USAGE_WALL_NS]);
+    u64 row = busy ? thread->row | thread->tid : thread->row;
+
 #pragma unroll
     for (int kind = 0; kind < USAGE_KINDS; kind++) {
         s64 used = usage[kind] - thread->usage[kind];
         if (used <= 0)
             continue;
         thread->usage[kind] = usage[kind];
-        add_amount(process, PROBE_TASKS, kind, used);
+        add_count(process, PROBE_TASKS, kind, kind < USAGE_FAULTS ? row : 0, 1, used);
         if (kind == USAGE_WALL_NS && thread->tid == process.pid)
             add_amount(process, PROBE_TASKS, USAGE_LIFETIME_NS, used);
     }
+    choose_row(task, thread, busy);
+    return 0;
 }
 
 /* User space runs this over every task when it attaches, and at the end of each interval. */
@@ -173,11 +179,8 @@ int survey(struct bpf_iter__task *ctx)
     if (!task || BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING))
         return 0;
 
-    struct thread *thread = traced_thread(task);
-    if (thread) {
-        account(task, thread);
-        return 0;
-    }
+    if (traced_thread(task))
+        return account((u64)untyped(task));
 
     u32 pid = visible_pid(task);
     if (matches(task))
@@ -225,7 +228,7 @@ static __always_inline void drop_thread(struct task_struct *task, bool last_of_p
     struct thread *thread = traced_thread(task);
 
     if (thread) {
-        account(task, thread);
+        account((u64)untyped(task));
         if (last_of_process)
             notify_exit(thread->process);
         bpf_map_delete_elem(&threads, &task);
@@ -248,7 +251,27 @@ int BPF_PROG(on_exec, struct task_struct *task)
     struct thread *thread = traced_thread(task);
     if (thread) {
         thread->tid = pid;
+        choose_row(task, thread, true);
+        note_code_size(thread->process, code_pages_of(task));
         notify_exec(thread->process);
+    }
+    return 0;
+}
+
+/* This fires as mmap looks for a free place, and so just before a library is loaded. */
+SEC("tp_btf/vm_unmapped_area")
+int on_new_mapping(void *ctx)
+{
+    struct task_struct *task = current_task();
+    struct thread *thread = traced_thread(task);
+
+    if (thread) {
+        struct record record = {.process = thread->process};
+
+        record.layout.start_code =
+            BPF_CORE_READ((struct task_struct___stacks *)task, mm, start_code);
+        record.layout.code_pages = code_pages_of(task);
+        notice_unloading(&record);
     }
     return 0;
 }
@@ -278,7 +301,7 @@ int BPF_PROG(on_exit_if_skipped, struct task_struct *task)
     return traced_thread(task) ? leave(task) : 0;
 }
 
-/* Loaded for --comm only. This fires just before the name changes. */
+/* This fires just before the name changes. */
 SEC("tp_btf/task_rename")
 int BPF_PROG(on_rename, struct task_struct *task, const char *new_name)
 {
@@ -290,6 +313,10 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *new_name)
         add_process(task, pid);
         add_thread(task, pid);
     }
+
+    struct thread *thread = traced_thread(task);
+    if (thread)
+        thread->row = (u64)pool_of(&name) << POOL_SHIFT | (u32)thread->row;
     return 0;
 }
 

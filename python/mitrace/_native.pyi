@@ -41,7 +41,13 @@ class Map:
 
 class PerfEvent:
     def __init__(
-        self, config: int, *, tid: int = -1, cpu: int = -1, program_fd: int | None = None
+        self,
+        config: int,
+        *,
+        tid: int = -1,
+        cpu: int = -1,
+        program_fd: int | None = None,
+        period: int = 1,
     ) -> None: ...
     def set_enabled(self, enabled: bool) -> None: ...
 
@@ -51,10 +57,15 @@ class KernelTypes:
     def has_field(self, structure: str, field: str) -> bool: ...
     def enum_values(self, name: str) -> dict[str, int]: ...
 
+class KernelSymbols:
+    def __init__(self) -> None: ...
+    def name(self, address: int) -> str | None: ...
+
 class Stacks:
     """Unwinds and names the samples in a ring buffer, on a thread of its own."""
 
     def __init__(self, ring_fd: int) -> None: ...
+    def add(self, record: bytes) -> None: ...
     def learn(self, pid: int, birth: int) -> None: ...
     def drain(self) -> list[tuple[int, int, int, int, list[FrameFields], bool, int]]:
         """PID, birth, probe, label, frames from the root, whether they are whole, and weight.

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from mitrace.analysis.compare.events import Events
     from mitrace.analysis.subject import Subject
     from mitrace.metrics.catalogue import Catalogue
+    from mitrace.model.account import Part, Spent
     from mitrace.model.report import Report, Verdict
     from mitrace.model.tally import Json
     from mitrace.render.panels.panel import Panel
+
+# The kernel's own counters of trouble, as in model/kernel_counts.py.
+Trouble = Literal[
+    "memory_stall_ns", "io_stall_ns", "oom_kills", "retransmits", "out_of_order", "listen_overflows"
+]
 
 
 class Probe(NamedTuple):
@@ -20,6 +26,8 @@ class Probe(NamedTuple):
     summary: str  # its command's line in --help
     # Whether its own command keeps to a budget unasked, as it must if its events can be frequent.
     budgeted: bool = False
+    clears: str = ""  # what its `ok` shows not to be the cause
+    opens_account: bool = False  # whether a report with this probe has the account of time
     stacks_are_code: bool = True
 
 
@@ -49,6 +57,9 @@ class Reporting(NamedTuple):
     metrics: Catalogue  # for `export`
     system: Callable[[Subject], Json] | None = None  # figures that belong to no one process
     thread_time: ThreadTime | None = None
+    spent: Callable[[Subject], Mapping[Part, Spent]] = lambda _: {}  # for the account
     coverage: Callable[[Subject], Coverage] = lambda _: Coverage()
+    # How much of each of the kernel's counters its own figures account for.
+    explains: Callable[[Subject], Mapping[Trouble, int]] = lambda _: {}
     # The ids of other probes' verdicts that this one of its own explains better.
     supersedes: Callable[[Subject, Verdict], Iterable[str]] = lambda *_: ()

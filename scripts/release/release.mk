@@ -8,7 +8,8 @@ dist: all release-tools
 test-dist: dist test-tools
 	$(SUDO) $(BIN)/python -m pytest tests/release
 
-test-kernels: all test-tools
+test-kernels: all test-tools workloads
+	$(SUDO) $(BIN)/python -m pytest -m slow tests/live tests/servers
 	$(BIN)/python -m tests.vm --kernel all --wheel --full --jobs 2
 
 release-tools: .venv/release-tools

@@ -2,12 +2,15 @@
 
 import sys
 
-from tests.bench import capture_size, compare_live, overhead, syscall_estimate
+from tests.bench import capture_size, compare_live, overhead, scheduling, syscall_estimate
 from tests.bench.targets import missed
 
 SECTIONS = {
     "faults": overhead.faults,
     "syscalls": overhead.syscalls,
+    "waits": scheduling.waits,
+    "cpu": scheduling.cpu,
+    "threads": scheduling.threads,
     "budget": overhead.budget,
     "redis": overhead.redis,
     "memory": overhead.memory,

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from tests.support.cli import MITRACE
 
+PERF_DATA = f"{tempfile.gettempdir()}/mitrace-bench-{os.getpid()}.perf"
 # The peers need tracefs, which they get in a mount namespace of their own.
 WITH_TRACEFS = [
     "unshare",
@@ -33,6 +35,14 @@ tracepoint:raw_syscalls:sys_exit /pid == PID && @start[tid]/ {
     @ns[args->id] = hist(nsecs - @start[tid]); delete(@start[tid]);
 }"""
 
+# What offcputime does, which itself needs kprobes.
+OFF_CPU_TIME = """
+tracepoint:sched:sched_switch {
+    if (pid == PID) { @start[tid] = nsecs; @kernel[tid] = kstack; @user[tid] = ustack; }
+    $next = args->next_pid; $start = @start[$next];
+    if ($start) { @ns[@kernel[$next], @user[$next]] = sum(nsecs - $start); delete(@start[$next]); }
+}"""
+
 
 def mitrace(command, budget):
     return lambda pid: [MITRACE, command, "-p", pid, "-d", "0", "--budget", budget, "--json"]
@@ -51,6 +61,22 @@ def perf_record(pid):
     return [*WITH_TRACEFS, *record, "-p", pid, "--", "sh", "-c", "echo 'Tracing '; exec sleep 1d"]
 
 
+def perf_profile(rate_hz):
+    record = [
+        "perf",
+        "record",
+        "-q",
+        "-e",
+        "cpu-clock",
+        "-F",
+        str(rate_hz),
+        "--call-graph",
+        "dwarf",
+    ]
+    ready = ["sh", "-c", "echo 'Tracing '; exec sleep 1d"]
+    return lambda pid: [*WITH_TRACEFS, *record, "-o", PERF_DATA, "-p", pid, "--", *ready]
+
+
 def with_tracefs(tracer):
     return lambda pid: [*WITH_TRACEFS, *tracer(pid)]
 
@@ -60,6 +86,7 @@ class Run:
     attach_s: float = 0
     peak_mb: float = 0  # resident, in user space
     maps_mb: float = 0  # BPF maps, in the kernel
+    cpu_s: float = 0  # the tracer's own, from when it had attached until it ended
     output: str = ""
 
 
@@ -84,13 +111,21 @@ def attached(tracer, pid):
             run.output += line
         run.attach_s = time.monotonic() - start
         time.sleep(0.3)  # for what it does just after attaching
+        run.cpu_s = -_cpu_s(process.pid)
         yield run
         run.maps_mb = _maps_mb(process.pid)
     finally:
         process.send_signal(signal.SIGINT)
         run.output = process.stdout.read()
-        run.peak_mb = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        used = os.wait4(process.pid, 0)[2]
+        run.peak_mb = used.ru_maxrss / 1024
+        run.cpu_s += used.ru_utime + used.ru_stime
         process.returncode = 0
+
+
+def _cpu_s(pid):
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(it.read_text().split()[0]) for it in threads) / 1e9
 
 
 def _maps_mb(pid):

@@ -25,7 +25,7 @@ from tests.support.scripts import VERSIONS, environment, script
 from tests.support.waiting import wait_until
 from tests.support.workload import Workload, workload_path
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.slow]
 each_version = pytest.mark.parametrize("version", VERSIONS)
 
 GETPPID, CHDIR = 110, 80

@@ -51,7 +51,7 @@ def test_a_fault_storm_is_traced_in_windows_and_scaled_up():
     (thread,) = faults["threads"]
     assert thread["count"] == pytest.approx(faults["count"], rel=0.005)
     assert thread["total_ns"] == pytest.approx(faults["total_ns"], rel=0.005)
-    assert "rare stalls may be missed" in " ".join(quality["notes"])
+    assert "scaled estimates" in " ".join(quality["notes"])
     assert "faults.storm" in verdicts(trace.report, "warning")
 
 

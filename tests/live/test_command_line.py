@@ -54,7 +54,7 @@ def test_a_terminal_gets_progress_and_colour_unless_no_color(idle, no_color):
     os.close(ours)
 
     assert b"lost to faults" in screen
-    assert b"is idle" in screen
+    assert b"hardly runs" in screen
     assert (b"32mOK" in screen) != no_color
 
 

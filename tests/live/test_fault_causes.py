@@ -122,10 +122,10 @@ def test_a_busy_healthy_process_gets_the_all_clear():
 
 
 @host_only
-def test_an_idle_process_is_told_that_it_is_idle():
+def test_a_sleeping_process_is_told_that_it_hardly_runs():
     with Workload("busy", 0) as workload, Trace("faults", "-p", workload.pid, "-d", 0.5) as trace:
         trace.stop(how=None)
 
     assert verdicts(trace.report) == ["faults.ok"]
-    assert "idle" in verdict(trace.report, "faults.ok")["summary"]
+    assert "hardly runs" in verdict(trace.report, "faults.ok")["summary"]
     assert trace.report["total"]["faults"]["p99_ns"] is None

@@ -194,8 +194,10 @@ class TestToolchains:
         assert re.fullmatch(r"<?pages::store::Table>?::fill", stack[-1])
         assert CUT_SHORT not in stack
 
-    def test_stripped_go(self, tmp_path):
-        run("go", "build", "-ldflags=-s -w", "-o", tmp_path / "pages", LANGUAGES / "pages.go")
+    @pytest.mark.parametrize(("mode", "linker"), [("exe", "internal"), ("pie", "external")])
+    def test_stripped_go(self, tmp_path, mode, linker):
+        flags = [f"-buildmode={mode}", f"-ldflags=-s -w -linkmode={linker}"]
+        run("go", "build", *flags, "-o", tmp_path / "pages", LANGUAGES / "pages.go")
         stack = heaviest(stacks_of_command(tmp_path / "pages"))
         assert stack[0] == "runtime.goexit"
         assert stack[-3:] == ("main.worker", "main.(*Table).fill", "runtime.memmove")

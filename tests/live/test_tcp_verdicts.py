@@ -1,10 +1,24 @@
 """Each TCP verdict on its staged incident and on a healthy look-alike. Guests stage SACK's."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.support.cli import Trace, folded, verdict, verdicts
-from tests.support.network import FAR, MB, NEAR, PORT, Network, lossy_sender, trace_sender
+from tests.support.network import (
+    DATA,
+    DEVICE,
+    FAR,
+    MB,
+    NEAR,
+    PORT,
+    Network,
+    lossy_sender,
+    trace_sender,
+)
 from tests.support.waiting import wait_until
+from tests.support.workload import Workload
 
 
 def tcp_verdicts(report, at_least="ok"):
@@ -18,6 +32,8 @@ def test_loss_on_the_path_is_named_with_its_peer():
     summary = verdict(trace.report, "tcp.loss")["summary"]
     assert FAR in summary
     assert "on the path" in summary
+    mtr = f"`nsenter -t {sender.pid} -n mtr --tcp -P {PORT} {FAR}`"
+    assert mtr in verdict(trace.report, "tcp.loss")["action"]
     # The sender does nothing but wait for its timers.
     assert 0.8 < trace.report["total"]["tcp"]["recovery_ns"] / truth["elapsed_ns"] < 1.02
 
@@ -70,3 +86,85 @@ def test_a_server_that_does_not_accept_overflows_and_one_that_does_is_ok():
     assert f":{PORT} " in found["summary"]
     drops = {it["pid"]: it["tcp"]["listen_drops"] for it in trace.report["processes"]}
     assert drops == {deaf.pid: overflows, healthy.pid: 0}
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("lossy", [True, False])
+def test_loss_on_the_way_in_is_seen_at_the_receiver(lossy):
+    with Network() as net, net.far.sink() as sink, net.near.client(FAR, MB) as sender:
+        if lossy:
+            net.far.drop(1, of=20)
+        with Trace("tcp", "-p", sink.pid) as trace:
+            sender.go()
+        out_of_order = net.far.counter("TcpExtTCPOFOQueue")
+    assert trace.report["total"]["tcp"]["out_of_order"] == pytest.approx(out_of_order, rel=0.05)
+    assert tcp_verdicts(trace.report, "warning") == ["tcp.loss"] * lossy
+    if lossy:
+        found = verdict(trace.report, "tcp.loss")
+        assert NEAR in found["summary"]
+        assert f"`nsenter -t {sink.pid} -n nft list ruleset`" in found["action"]
+
+
+@pytest.mark.host_only
+def test_a_containers_packets_that_the_hosts_qdisc_drops_are_a_local_drop():
+    """`far` plays the host, and mitrace runs there. What comes in leaves again through a qdisc."""
+    with (
+        Network() as net,
+        net.far.sink(),
+        net.near.client(FAR, 10_000, "patient", connections=4) as sender,
+    ):
+        for command in (
+            "ip link add uplink up type ifb",
+            "tc qdisc add dev uplink root tbf rate 4mbit burst 2k limit 2k",
+            f"tc qdisc add dev {DEVICE} ingress",
+            f"tc filter add dev {DEVICE} ingress u32 match u32 0 0 "
+            "action mirred egress redirect dev uplink",
+        ):
+            net.far.run(*command.split())
+        with Trace("tcp", "-p", sender.pid, prefix=net.far.prefix) as trace:
+            sender.go()
+    assert "the tbf qdisc on uplink of the host" in verdict(trace.report, "tcp.loss")["summary"]
+
+
+MPTCP_SERVER = f"""
+import socket, sys
+listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, 262)
+listener.bind(("", {PORT}))
+listener.listen(1)
+print("ready", flush=True)
+if sys.stdin.readline():
+    connection = listener.accept()[0]
+    connection.sendall(bytes(300_000))
+    print("{{}}", flush=True)
+    sys.stdin.readline()
+"""
+
+
+@pytest.mark.host_only
+def test_an_mptcp_listener_overflows_like_any_other():
+    with (
+        Network() as net,
+        Workload(Path(sys.executable), "-c", MPTCP_SERVER, prefix=net.near.prefix) as deaf,
+        net.far.client(NEAR, 0, "knock", connections=10) as knocker,
+        Trace("tcp", "-p", deaf.pid) as trace,
+    ):
+        knocker.go()
+        wait_until(lambda: net.near.counter("TcpExtListenOverflows") >= 8)
+    assert tcp_verdicts(trace.report, "warning") == ["tcp.listen-overflow"]
+
+
+@pytest.mark.host_only
+def test_retransmits_on_what_an_mptcp_listener_accepts_are_counted():
+    with (
+        Network() as net,
+        Workload(Path(sys.executable), "-c", MPTCP_SERVER, prefix=net.near.prefix) as server,
+        net.far.client(NEAR, 0) as reader,
+        Trace("tcp", "-p", server.pid) as trace,
+    ):
+        net.far.drop(1, of=20, match=f"tcp sport {PORT} {DATA}")
+        reader.start()
+        server.go()
+        net.near.wait_until_quiet()
+        trace.stop()
+        retransmits = net.near.counter("TcpRetransSegs")
+    assert trace.report["total"]["tcp"]["retransmits"] == retransmits > 0

@@ -7,6 +7,7 @@ import gzip
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Callable, NamedTuple
 
@@ -14,6 +15,7 @@ from mitrace.store.encode import VERSION
 
 from tests.live.test_budget import REFUSING_TO_RESUME
 from tests.support import incidents
+from tests.support.cgroup import Cgroup
 from tests.support.cli import Trace, mitrace
 from tests.support.network import (
     FAR,
@@ -118,11 +120,6 @@ def steady_work(file):
 
 
 @scene(runs=3)
-def steady_work_again(file):
-    steady_work(file)
-
-
-@scene(runs=3)
 def twice_the_work(file):
     trace_command(file, "faults", "fault_kinds", "anon", 8, 2)
 
@@ -130,11 +127,6 @@ def twice_the_work(file):
 @scene()
 def copy_on_write(file):
     trace(file, "faults", Workload("fault_kinds", "cow", 16, 2))
-
-
-@scene()
-def little_copy_on_write(file):
-    trace(file, "faults", Workload("fault_kinds", "cow", 1, 1))
 
 
 @scene()
@@ -409,6 +401,73 @@ def probe_stopped(file):
     argv = [sys.executable, "-c", REFUSING_TO_RESUME, "faults", "--budget", "1%", "-o", file, "--"]
     storm = [workload_path("storm"), "faults", "2500"]
     subprocess.run([*argv, *storm], stdin=subprocess.DEVNULL, check=True, capture_output=True)
+
+
+# Waits and running time.
+
+
+def shop():
+    """The workload for waits, under a name that reads well in the manual."""
+    return Path(shutil.copy(workload_path("waits"), "/tmp/shop"))
+
+
+@scene()
+def file_lock(file):
+    trace(file, "triage", Workload(shop(), "flock", 10, 200), options=())
+
+
+@scene()
+def brief_file_lock(file):
+    with Workload("waits", "flock", 2, 20) as victim, Trace("triage", "-p", victim.pid, "-o", file):
+        victim.go()
+        time.sleep(2)
+
+
+@scene()
+def full_pipe(file):
+    trace(file, "waits", Workload("waits", "pipe", 10, 200))
+
+
+@scene()
+def slow_peer(file):
+    trace(file, "waits", Workload("waits", "answer", 10, 200))
+
+
+@scene()
+def quick_peer(file):
+    trace(file, "waits", Workload("waits", "answer", 50, 20))
+
+
+@scene()
+def deadlock(file):
+    with Workload(shop(), "deadlock") as victim:
+        mitrace("waits", "-p", victim.pid, "-d", 3, "-o", file)
+
+
+@scene()
+def idle_pool(file):
+    with Workload("waits", "crowd", 20) as victim:
+        mitrace("triage", "-p", victim.pid, "-d", 3, "-o", file)
+
+
+@scene()
+def hot_loop(file):
+    with Workload("profile", "split", 10**6) as victim:
+        victim.start()
+        mitrace("cpu", "-p", victim.pid, "-d", 3, "-o", file)
+
+
+@scene()
+def cpu_quota(file):
+    with Cgroup("cpu") as cgroup, Workload("busy", 10**6, prefix=cgroup.prefix) as victim:
+        victim.start()
+        with cgroup.cpu_quota(20_000):
+            mitrace("cpu", "-p", victim.pid, "-d", 3, "-o", file)
+
+
+@scene(SMALL)
+def over_memory_high(file):
+    trace(file, "triage", incidents.over_memory_high())
 
 
 # Other ways to trace.

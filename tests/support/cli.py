@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 MITRACE = str(Path(sys.executable).with_name("mitrace"))
@@ -96,3 +97,11 @@ def folded(text):
     """{frames: microseconds}"""
     lines = (line.rpartition(" ") for line in text.splitlines())
     return {tuple(stack.split(";")): int(weight) for stack, _, weight in lines}
+
+
+def cure_and_undo(verdict):
+    """Two functions, which run the commands of its advice as they are printed."""
+    cure, _, undo = verdict["action"].partition("Undo")
+    return [
+        partial(subprocess.run, it.split("`")[1], shell=True, check=True) for it in (cure, undo)
+    ]

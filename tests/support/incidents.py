@@ -87,7 +87,7 @@ def compaction(enabled="always", defrag="always", kind="fill"):
 def helpful_huge_pages():
     """The same settings and the same work, on memory that is not fragmented."""
     with calm({f"{THP}/enabled": "always", f"{THP}/defrag": "always"}):
-        _defragment()
+        defragment()
         with Workload("huge_pages", "fill", 32) as victim:
             yield victim
 
@@ -99,7 +99,7 @@ def eager_khugepaged():
     values = {f"{THP}/khugepaged/{name}": value for name, value in eager.items()}
     # Switching THP off ends the thread, and with it any long sleep that it has begun.
     with settings({f"{THP}/enabled": "never"}), calm(values | {f"{THP}/enabled": "madvise"}):
-        _defragment()
+        defragment()
         yield
 
 
@@ -125,6 +125,15 @@ def cgroup_limit():
     ):
         (cgroup / "memory.max").write_text("8M")
         yield victim
+
+
+@contextmanager
+def over_memory_high(grow_mb=19):
+    """With no swap, nothing can be reclaimed, so the kernel slows the cgroup down instead."""
+    with calm(), _cgroup() as (cgroup, prefix):
+        (cgroup / "memory.high").write_text("18M")
+        with Workload("hidden_costs", "grow", grow_mb, prefix=prefix) as victim:
+            yield victim
 
 
 @contextmanager
@@ -222,7 +231,7 @@ def _run(*argv):
     subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
 
 
-def _defragment():
+def defragment():
     Path("/proc/sys/vm/compact_memory").write_text("1")
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.support.cli import Trace, mitrace, verdicts
+from tests.support.cli import Trace, cure_and_undo, mitrace, verdict, verdicts
 from tests.support.incidents import vmstat
 
 
@@ -41,3 +41,12 @@ def compared(before, after):
     for key in ("metrics", "host_changes"):
         found[key] = {it["name"]: it for it in reversed(found[key])}
     return found
+
+
+def check_advice(id_, stage):
+    """Runs it as printed. `stage` stages the incident under today's settings, and reports on it."""
+    cure, undo = cure_and_undo(verdict(stage(), id_))
+    cure()
+    assert id_ not in verdicts(stage(), "warning")
+    undo()
+    assert verdict(stage(), id_)["level"] in ("warning", "critical")

@@ -1,4 +1,6 @@
-"""No kernel at hand refuses just one of mitrace's programs, so the loader is made to."""
+"""Ways for a probe to fail that no kernel at hand offers."""
+
+import sys
 
 
 def refusing(probe):
@@ -15,3 +17,14 @@ def refuse(name, **options):
 _native.Object = refuse
 sys.exit(main(sys.argv[1:]))
 """
+
+
+def blinded(probe):
+    """A `prefix` under which this probe loads and runs, but reports nothing."""
+    return altered(f"it = probes.tracer({probe!r}); it.collect = it.collect_long = lambda *_: None")
+
+
+def altered(statement):
+    """A `prefix` that runs this in mitrace before it starts."""
+    run = "from mitrace.cli.main import main; sys.exit(main(sys.argv[2:]))"
+    return [sys.executable, "-c", f"import sys; from mitrace import probes; {statement}; {run}"]

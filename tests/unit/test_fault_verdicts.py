@@ -100,3 +100,22 @@ def test_a_count_far_below_the_kernels_is_no_data():
     assert judge(seeing(10)) == [("no-data", "warning")]
     assert judge(seeing(990)) == [("faults.ok", "ok")]
     assert judge({}) == [("no-data", "warning")]
+
+
+@pytest.mark.parametrize(("version", "file"), [(1, "memory.limit_in_bytes"), (2, "memory.max")])
+def test_advice_names_the_files_of_this_hosts_cgroups(version, file):
+    context = {"faults": {"cgroup_version": version}}
+    assert file in made_up.report(faulting(cgroup_reclaim=300), context=context).verdicts[0].action
+
+
+def test_compaction_for_a_files_large_folios_is_not_put_down_to_thp():
+    process = faulting(compaction=300)
+    process.tallies["faults"].counters["compaction_for_files_ns"] = 300 * MS
+    found = made_up.report(process).verdicts[0]
+    assert "large folios" in found.summary
+    assert "echo defer" not in found.action
+
+
+def test_confirming_traces_the_whole_pool_again():
+    pool = {pid: faulting(anon=600) for pid in (100, 101)}
+    assert "`mitrace faults --comm app -o FILE`" in made_up.report(pool).verdicts[0].action

@@ -1,6 +1,8 @@
 """`mitrace report`: selecting a part of a capture, and saving it."""
 
 import json
+import signal
+import subprocess
 
 import pytest
 from mitrace.analysis.analyse import analyse
@@ -10,6 +12,8 @@ from mitrace.store.selection import Selection, When
 from mitrace.units import SECOND
 
 from tests.support.captures import report_of, rising, saved
+from tests.support.cli import MITRACE
+from tests.support.waiting import wait_until, wait_until_asleep
 
 
 @pytest.fixture
@@ -86,6 +90,7 @@ def test_other_probes_leave_nothing_behind():
         (("--to", 0), "no interval lies between"),
         (("--from", "yesterday"), "neither an offset"),
         (("--to", "25:00"), "neither an offset"),
+        (("--to", "0:02"), "Write 2s for the offset, or 0:02Z for the time"),
         (("-p", "100,300"), "no process has PID 300"),
         (("--comm", "nginx"), "no process is named nginx"),
         (("--probe", "tcp"), "has no tcp, only faults"),
@@ -116,3 +121,30 @@ def test_a_capture_is_replaced_by_its_part_only_on_success(path, run):
     assert path.read_bytes() == before
     run(path, "-o", path, "--force", "--to", 1)
     assert report_of(path)["duration_ns"] == SECOND
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"), [("r.html", "html"), ("R.SVG", "svg"), ("r.md", "markdown")]
+)
+def test_the_name_of_a_page_gets_the_command_for_one(path, run, name, wanted):
+    page = path.with_name(name)
+    assert f"mitrace report {path} --format {wanted} > {page}" in run(path, "-o", page, expect=2)
+    assert not page.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_partial_file(tmp_path, number):
+    argv = ["env", "--default-signal", MITRACE, "report", "-", "-o", tmp_path / "part"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE) as reading:
+        wait_until(lambda: list(tmp_path.iterdir()))
+        wait_until_asleep(reading.pid)
+        reading.send_signal(number)
+        assert reading.wait() == 130
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_our_own_bug_is_not_blamed_on_the_file(path, run, monkeypatch):
+    monkeypatch.setattr("mitrace.analysis.analyse.quality", lambda *_: {}["oops"])
+    quiet, verbose = run(path, expect=70), run(path, "-v", expect=70)
+    assert "a bug in mitrace, not in your input" in quiet
+    assert ("Traceback" in quiet, "Traceback" in verbose) == (False, True)

@@ -3,8 +3,8 @@ import re
 import subprocess
 
 import pytest
+from mitrace.host.syscall_names import errno_name, syscall_name
 from mitrace.probes.syscalls.calibration import time_null_syscall
-from mitrace.probes.syscalls.names import errno_name, syscall_name
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ NULL_NS = 1000
 CONTEXT = {"null_ns": NULL_NS, "null_low_ns": 900, "null_high_ns": 1200, "vdso_clock": True}
 
 
-def report(calls, host=None, cpu_ns=SECOND, overhead_ns=0, context=CONTEXT):
+def report(calls, host=None, cpu_ns=SECOND, overhead_ns=0, context=CONTEXT, switches=0):
     """`calls` is {name: its counters for one second}."""
     tally = Tally()
     for name, counters in calls.items():
@@ -22,6 +22,7 @@ def report(calls, host=None, cpu_ns=SECOND, overhead_ns=0, context=CONTEXT):
         tally.stacks[made_up.stack("main", "work", f"[{name}]")] = cost_ns
     tally.counters["overhead_ns"] = overhead_ns
     process = made_up.process(syscalls=tally, usage=made_up.usage(cpu_ns))
+    process.tallies["usage"].counters["switches"] = switches
     return made_up.report(process, probes=["syscalls"], host=host, context={"syscalls": context})
 
 
@@ -139,3 +140,14 @@ def test_clocksource_advice_names_only_a_clock_that_is_on_offer(tmp_path, clocks
     context = CONTEXT | {"vdso_clock": False}
     (verdict,) = report({"gettimeofday": {"count": 200_000}}, host, context=context).verdicts
     assert advice in verdict.action
+
+
+def test_with_cpu_to_spare_a_large_share_is_no_alarm():
+    found = report({"read": {"count": 20_000}}, cpu_ns=50 * MS, switches=5000)
+    assert levels(found) == {"syscalls.overhead": "info"}
+    assert "reboot" not in found.verdicts[0].action
+
+
+def test_a_run_too_short_to_judge_is_not_cleared():
+    found = report({"read": {"count": 8_000}}, cpu_ns=15 * MS)
+    assert found.verdicts[0].summary.startswith("Too little to judge")

@@ -30,6 +30,8 @@ def make(tmp_path):
         f"kubepods/besteffort/pod1/{ID}",
         f"machine.slice/libpod-{ID}.scope",
         f"libpod_parent/libpod-{ID}",
+        f"machine.slice/run-1.scope/libpod-payload-{ID}",
+        f"system.slice/kubepods-pod1.slice:cri-containerd:{ID}",
     ],
 )
 @pytest.mark.parametrize("typed", [ID, ID[:12].upper(), f"containerd://{ID}"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -46,6 +47,12 @@ class Machine:
         )
         return " ".join(f"{name}={getattr(self, name)}" for name in chosen) or "default machine"
 
+    def _may_use_kvm(self, arch: str) -> bool:
+        """Only if asked, since a host that is itself a guest may offer a KVM that fails later."""
+        native = arch == "amd64" and os.uname().machine == "x86_64"
+        asked = os.environ.get("MITRACE_VM_KVM") == "1"
+        return asked and native and not (self.cpu or self.instruction_clock)
+
     def qemu_command(self, arch: str, scratch: Path) -> list[str]:
         """How to start this machine. Its disk is created, empty, in `scratch`."""
         flags = f"{BOOT_FLAGS[arch]} quiet panic=-1 cryptomgr.notests {LAB_FLAG} {self.append}"
@@ -53,6 +60,9 @@ class Machine:
             *qemu(arch),
             *("-machine", BOARD[arch]),
             *(INSTRUCTION_CLOCK if self.instruction_clock else []),
+            *(
+                ["-accel", "kvm"] if self._may_use_kvm(arch) else []
+            ),  # QEMU takes the first that works
             *("-accel", ACCELERATOR, "-nic", "none", "-nodefaults", "-no-reboot"),
             *("-display", "none", "-cpu", self.cpu or DEFAULT_CPU[arch], "-smp", str(CPUS)),
             *("-m", str(self.memory_mb), "-append", flags),

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import incidents
 from tests.support.cli import verdict, verdicts
-from tests.support.observe import findings
+from tests.support.observe import check_advice, findings
 from tests.support.workload import traced
 from tests.vm.kernels import X86_KERNELS
 
@@ -35,3 +35,12 @@ def test_the_same_program_on_tsc_is_ok():
     report, _ = read_the_clock("tsc")
     assert "syscalls.clocksource" not in verdicts(report)
     assert report["system"]["syscalls"]["vdso_clock"] is True
+
+
+@pytest.mark.lab_full
+def test_its_advice_works():
+    def stage():
+        return traced("syscalls", "clock_reads", 1500)[0].report
+
+    with incidents.settings({CURRENT: "acpi_pm"}):
+        check_advice("syscalls.clocksource", stage)

@@ -7,8 +7,8 @@
  */
 #include "cells.h"
 #include "fault_kind.h"
-#include "stacks.h"
-#include "waits.h"
+#include "sleepers.h"
+#include "stalls.h"
 
 enum region {
     REGION_UNKNOWN,
@@ -21,6 +21,8 @@ enum region {
 /* A sample's label has the cause in its low byte, then the region and, for a file, its number. */
 enum label {
     LABEL_REGION_SHIFT = 8,
+    LABEL_LONG = 1 << 16,
+    LABEL_TICKET = 1 << 17, /* which then stands where a file's number would */
     LABEL_FILE_SHIFT = 32,
 };
 
@@ -46,16 +48,29 @@ static __always_inline void charge_wakeups_to_scheduler(struct faults_state *fau
 }
 
 /* Global, so that it is verified once and not once for each path that reaches it. */
-__noinline int time_wait(u32 pid, u32 birth, u32 cause, u64 duration_ns)
+__noinline int time_wait(u32 pid, u32 birth, u32 series, u64 duration_ns)
 {
     if (duration_ns)
-        add_timing((struct process_id){pid, birth}, PROBE_FAULTS, FAULT_WAIT + cause, 0,
-                   duration_ns, 0);
+        add_timing((struct process_id){pid, birth}, PROBE_FAULTS, series, 0, duration_ns, 0);
     return 0;
 }
 
+/*
+ * A wait for a page that is locked, as while it is moved, is marked as one for I/O too. Anonymous
+ * memory that comes from disk is a major fault, so in a minor one it was not the disk.
+ */
+static __always_inline void clear_the_disk(struct faults_state *fault, bool major)
+{
+    if (!fault->waited || major || fault->clues.mapping.file || !fault->clues.mapping.end)
+        return;
+    fault->waits_ns[CAUSE_SLEEP] += fault->waits_ns[CAUSE_IO];
+    fault->waits_ns[CAUSE_IO] = 0;
+    if (fault->last_sleep == CAUSE_IO)
+        fault->last_sleep = CAUSE_SLEEP;
+}
+
 /* Counts the fault's waits, and returns their sum. */
-static __always_inline u64 count_waits(struct thread *thread)
+static __always_inline u64 count_waits(struct thread *thread, u8 if_long)
 {
     struct faults_state *fault = &thread->of.faults;
     u64 waited_ns = 0;
@@ -65,10 +80,11 @@ static __always_inline u64 count_waits(struct thread *thread)
     charge_wakeups_to_scheduler(fault);
 #pragma unroll
     for (int cause = 0; cause < WAIT_CAUSES; cause++) {
-        time_wait(thread->process.pid, thread->process.birth, cause, fault->waits_ns[cause]);
+        time_wait(thread->process.pid, thread->process.birth, if_long + FAULT_WAIT + cause,
+                  fault->waits_ns[cause]);
         waited_ns += fault->waits_ns[cause];
     }
-    add_amount(thread->process, PROBE_FAULTS, FAULT_OFF_CPU, fault->off_cpu_ns);
+    add_amount(thread->process, PROBE_FAULTS, if_long + FAULT_OFF_CPU, fault->off_cpu_ns);
     return waited_ns;
 }
 
@@ -100,7 +116,7 @@ static __always_inline u64 region_label(struct faults_state *fault)
                REGION_FILE << LABEL_REGION_SHIFT;
     if (BPF_CORE_READ(mm, start_brk) <= fault->address && fault->address < BPF_CORE_READ(mm, brk))
         return REGION_HEAP << LABEL_REGION_SHIFT;
-    read_user_frame(task, &frame);
+    read_user_frame(user_regs(task), &frame);
     if (mapping->flags & VM_GROWSDOWN || covers(mapping, frame.sp))
         return REGION_STACK << LABEL_REGION_SHIFT;
     return (mapping->end ? REGION_ANONYMOUS : REGION_UNKNOWN) << LABEL_REGION_SHIFT;
@@ -113,7 +129,8 @@ __noinline int sample_fault(u32 kind, u64 duration_ns, u64 weight_ns)
     if (thread) {
         struct faults_state *fault = &thread->of.faults;
         u64 label = draw_cause(fault, kind, duration_ns) | region_label(fault);
-        sample_stack(thread->process, PROBE_FAULTS, label, weight_ns);
+        sample_stack(thread->process, PROBE_FAULTS, label | (duration_ns >= LONG_NS) * LABEL_LONG,
+                     weight_ns);
     }
     return 0;
 }
@@ -139,6 +156,9 @@ int fault_begins(struct bpf_perf_event_data *ctx)
 
     fault->address = address;
     fault->in_kernel = (s64)ctx->regs[PERF_REG_IP] < 0;
+    if (fault->in_kernel)
+        fault->call = digest_of_call(user_regs(task));
+    fault->stall.since_ns = 0;
     fault->majors_before = LOAD(task, maj_flt);
     fault->waited = false;
     fault->start_ns = bpf_ktime_get_ns();
@@ -154,21 +174,27 @@ static __always_inline int end_fault(bool from_vmacache)
 
     struct faults_state *fault = &thread->of.faults;
     u64 now_ns = bpf_ktime_get_ns(), duration_ns = now_ns - fault->start_ns;
-    u64 waited_ns = count_waits(thread);
+    u64 unsampled_ns =
+        fault->surveyed_ns > fault->start_ns ? now_ns - fault->surveyed_ns : duration_ns;
+    u8 if_long = duration_ns >= LONG_NS ? LONG_EVENT : 0;
     bool major = (u8)LOAD(task, maj_flt) != fault->majors_before;
+
+    refresh_mapping(&fault->clues, fault->address, now_ns, from_vmacache);
+    clear_the_disk(fault, major);
+
+    u64 waited_ns = count_waits(thread, if_long);
     bool compacted = fault->waited && fault->waits_ns[CAUSE_COMPACTION];
 
     fault->start_ns = 0;
     if (fault->in_kernel)
         fault->in_kernel_cpu_ns += duration_ns - (fault->waited ? fault->off_cpu_ns : 0);
-    refresh_mapping(&fault->clues, fault->address, now_ns, from_vmacache);
     enum cause kind = fault_kind(&fault->clues, task, fault->address, duration_ns - waited_ns,
                                  major, fault->waited, compacted);
     barrier_var(kind);
-    add_timing(thread->process, PROBE_FAULTS, kind + major * FAULT_MAJOR, thread->tid, duration_ns,
-               waited_ns);
+    add_timing(thread->process, PROBE_FAULTS, if_long + kind + major * FAULT_MAJOR, thread->tid,
+               duration_ns, waited_ns);
 
-    u64 weight_ns = sample_weight(PROBE_FAULTS, duration_ns);
+    u64 weight_ns = if_long ? unsampled_ns : sample_weight(PROBE_FAULTS, duration_ns);
     if (weight_ns)
         sample_fault(kind, duration_ns, weight_ns);
     return 0;
@@ -194,30 +220,79 @@ int BPF_PROG(on_signal)
     struct thread *thread = traced_thread(current_task());
 
     if (thread && thread->of.faults.start_ns) {
+        bool is_long = bpf_ktime_get_ns() - thread->of.faults.start_ns >= LONG_NS;
+
         if (!thread->of.faults.in_kernel)
-            count_waits(thread);
+            count_waits(thread, is_long * LONG_EVENT);
         abandon(thread);
     }
     return 0;
 }
 
-#define ON_WAIT(tracepoint, begin, end)                                                            \
-    SEC("tp_btf/" #tracepoint) int on_##tracepoint(void *ctx)                                      \
+/* Global, so that it is verified once. */
+__noinline int on_wait(u32 cause, u32 begins)
+{
+    struct task_struct *task = current_task();
+    struct thread *thread = traced_thread(task);
+    if (!thread)
+        return 0;
+
+    struct faults_state *fault = &thread->of.faults;
+    if (fault->start_ns) {
+        change_waits(fault, task, begins * BIT(cause), !begins * BIT(cause));
+    } else if (begins) {
+        if (!fault->stall.since_ns && is_outside_syscall(task, user_regs(task)))
+            begin_stall(task, &fault->stall, cause);
+    } else if (fault->stall.since_ns && fault->stall.cause == cause) {
+        u64 length_ns = (u32)end_stall((u64)task) * 1000ULL;
+        if (length_ns)
+            sample_stack(thread->process, PROBE_FAULTS, cause | LABEL_LONG, length_ns);
+    }
+    return 0;
+}
+
+#define ON_WAIT(stem, cause)                                                                       \
+    SEC("tp_btf/" #stem "_begin") int on_##stem##_begin(void *ctx)                                 \
     {                                                                                              \
-        struct faults_state *fault = open_fault(current_task());                                   \
-        if (fault)                                                                                 \
-            change_waits(fault, current_task(), begin, end);                                       \
+        on_wait(cause, true);                                                                      \
+        return 0;                                                                                  \
+    }                                                                                              \
+    SEC("tp_btf/" #stem "_end") int on_##stem##_end(void *ctx)                                     \
+    {                                                                                              \
+        on_wait(cause, false);                                                                     \
         return 0;                                                                                  \
     }
 
-ON_WAIT(mm_compaction_begin, BIT(CAUSE_COMPACTION), 0)
-ON_WAIT(mm_compaction_end, 0, BIT(CAUSE_COMPACTION))
-ON_WAIT(mm_vmscan_memcg_reclaim_begin, BIT(CAUSE_CGROUP_RECLAIM), 0)
-ON_WAIT(mm_vmscan_memcg_reclaim_end, 0, BIT(CAUSE_CGROUP_RECLAIM))
-ON_WAIT(mm_vmscan_direct_reclaim_begin, BIT(CAUSE_RECLAIM), 0)
-ON_WAIT(mm_vmscan_direct_reclaim_end, 0, BIT(CAUSE_RECLAIM))
+ON_WAIT(mm_compaction, CAUSE_COMPACTION)
+ON_WAIT(mm_vmscan_memcg_reclaim, CAUSE_CGROUP_RECLAIM)
+ON_WAIT(mm_vmscan_direct_reclaim, CAUSE_RECLAIM)
 
-/* Run at the end of each interval: a thread that is stuck in one fault must not look idle. */
+/*
+ * For a probe on a budget. While it is paused, the scheduler still shows a thread sleep in a fault.
+ * Its stack can be copied only now, and gets a weight only if the sleep turns out to be long.
+ */
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_untimed_sleep, bool preempt, struct task_struct *prev)
+{
+    struct thread *thread = going_to_sleep(preempt, prev) ? traced_thread(prev) : NULL;
+    if (!thread || thread->of.faults.start_ns || !is_outside_syscall(prev, saved_regs(prev)))
+        return 0;
+
+    struct faults_state *fault = &thread->of.faults;
+    bool throttled = is_throttled_for_memory(prev, task_state(prev));
+    u64 label = (throttled ? CAUSE_MEMORY_HIGH : why_asleep(prev)) | LABEL_TICKET;
+
+    fault->ticket = sample_weight(PROBE_FAULTS, LONG_NS) ? bpf_get_prandom_u32() : 0;
+    if (fault->ticket)
+        sample_stack(thread->process, PROBE_FAULTS, (u64)fault->ticket << LABEL_FILE_SHIFT | label,
+                     1);
+    return 0;
+}
+
+/*
+ * Run when attaching and at the end of each interval: a thread that is stuck in one fault must not
+ * look idle. It writes out the sleepers, whose stacks user space then copies.
+ */
 SEC("iter/task")
 int survey_open_faults(struct bpf_iter__task *ctx)
 {
@@ -227,12 +302,38 @@ int survey_open_faults(struct bpf_iter__task *ctx)
         return 0;
 
     struct faults_state *fault = &thread->of.faults;
-    u64 start_ns = fault->start_ns;
-    u8 waiting = fault->waited ? fault->waiting : 0;
+    bool asleep = task_state(task) && !BPF_CORE_READ_BITFIELD(task, on_cpu);
 
-    if (start_ns && waiting)
-        add_count(thread->process, PROBE_FAULTS, FAULT_OPEN + first_cause(waiting), thread->tid, 1,
-                  bpf_ktime_get_ns() - start_ns);
+    if (asleep && !fault->start_ns && !fault->stall.since_ns)
+        look_for_stall(task, fault);
+    if (current_epoch() == 0) { /* the trace starts now, and so does what it counts */
+        if (fault->stall.since_ns)
+            begin_stall(task, &fault->stall, fault->stall.cause);
+        return 0;
+    }
+
+    u64 start_ns = fault->stall.since_ns, cause = fault->stall.cause;
+    u64 now_ns = bpf_ktime_get_ns();
+
+    if (!start_ns && fault->waited && fault->waiting) {
+        start_ns = fault->start_ns;
+        cause = first_cause(fault->waiting);
+    } else if (is_sleep(cause) && !asleep) {
+        return 0;
+    }
+    if (!start_ns || now_ns - start_ns < LONG_NS)
+        return 0;
+    add_count(thread->process, PROBE_FAULTS, LONG_EVENT + FAULT_OPEN + cause, thread->tid, 1,
+              now_ns - start_ns);
+    if (asleep && is_sleep(cause)) {
+        struct sleeper out = {.record.label = cause | LABEL_LONG};
+
+        out.record.weight_ns =
+            now_ns - (fault->surveyed_ns > start_ns ? fault->surveyed_ns : start_ns);
+        describe_sleeper(task, thread, PROBE_FAULTS, &out);
+        if (!bpf_seq_write(ctx->meta->seq, &out, sizeof(out)))
+            fault->surveyed_ns = now_ns;
+    }
     return 0;
 }
 

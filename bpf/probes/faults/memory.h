@@ -2,42 +2,9 @@
 /* Looking at the current task's memory: the mapping behind an address, its file, and its pages. */
 #pragma once
 
-#include "shared.h"
+#include "files.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct qstr {
-    const unsigned char *name;
-};
-
-struct dentry {
-    struct dentry *d_parent;
-    struct qstr d_name;
-};
-
-struct vfsmount {
-    struct dentry *mnt_root;
-};
-
-struct mount {
-    struct mount *mnt_parent;
-    struct dentry *mnt_mountpoint;
-    struct vfsmount mnt;
-};
-
-struct path {
-    struct vfsmount *mnt;
-    struct dentry *dentry;
-};
-
-struct inode {
-    unsigned long i_ino;
-};
-
-struct file {
-    struct path f_path;
-    struct inode *f_inode;
-};
 
 struct vm_area_struct {
     unsigned long vm_start, vm_end, vm_flags;
@@ -147,55 +114,4 @@ static __always_inline bool find_mapping(u64 address, bool from_vmacache, struct
             return true;
     }
     return false;
-}
-
-enum path_limits {
-    PATH_STEPS = 12,
-    PATH_NAME_BYTES = 96,
-};
-
-FOR_PYTHON(enum, path_limits);
-
-/* A path from its last name towards the root. Crossing a mount point leaves a step empty. */
-struct path_names {
-    char steps[PATH_STEPS][PATH_NAME_BYTES];
-    u64 reached_root;
-};
-
-MAP(file_paths, LRU_HASH, u32, struct path_names, 512);
-
-static const struct path_names blank_path;
-
-/* A number for the file, under which file_paths has its path: mappings may not outlive a fault. */
-__noinline int remember_path(u64 file_address)
-{
-    struct file *file = (void *)file_address;
-    struct inode *inode = BPF_CORE_READ(file, f_inode);
-    u32 id = ((u64)inode + BPF_CORE_READ(inode, i_ino)) * 0x9e3779b97f4a7c15 >> 32;
-
-    if (bpf_map_lookup_elem(&file_paths, &id))
-        return id;
-    bpf_map_update_elem(&file_paths, &id, &blank_path, BPF_NOEXIST);
-    struct path_names *path = bpf_map_lookup_elem(&file_paths, &id);
-    if (!path)
-        return id;
-
-    struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
-    struct mount *mount =
-        (void *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(struct mount, mnt);
-    for (int step = 0; step < PATH_STEPS && !path->reached_root; step++) {
-        if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
-            struct mount *outer = BPF_CORE_READ(mount, mnt_parent);
-            path->reached_root = outer == mount;
-            dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-            mount = outer;
-        } else {
-            struct dentry *parent = BPF_CORE_READ(dentry, d_parent);
-            bpf_probe_read_kernel_str(path->steps[step], PATH_NAME_BYTES,
-                                      BPF_CORE_READ(dentry, d_name.name));
-            path->reached_root = parent == dentry;
-            dentry = parent;
-        }
-    }
-    return id;
 }

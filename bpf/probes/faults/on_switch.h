@@ -1,31 +1,36 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Times the sleeps and preemptions inside a fault. */
+/* Times the sleeps and preemptions inside a fault. This goes on while the probe is paused. */
 #pragma once
 
-#include "waits.h"
+#include "stalls.h"
 
-static __always_inline enum cause why_off_cpu(bool preempt, struct task_struct *task)
+static __always_inline void faults_on_leaving(const struct task_switch *turn)
 {
-    if (!going_to_sleep(preempt, task))
-        return CAUSE_PREEMPTED;
-    if (waits_for_mmap_lock(task))
-        return CAUSE_LOCK;
-    return BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? CAUSE_IO : CAUSE_SLEEP;
+    struct faults_state *fault = &turn->leaving->of.faults;
+    bool sleeps = going_to_sleep(turn->preempt, turn->prev);
+
+    if (is_sleep(fault->stall.cause)) /* the survey began one just as the thread woke */
+        fault->stall.since_ns = 0;
+    if (sleeps && !fault->stall.since_ns)
+        look_for_stall(turn->prev, fault);
+    if (!fault->start_ns || fault->stall.since_ns)
+        return;
+    if (is_in_timed_fault(fault, saved_regs(turn->prev)))
+        change_waits(fault, turn->prev, BIT(sleeps ? why_asleep(turn->prev) : CAUSE_PREEMPTED), 0);
+    else
+        abandon(turn->leaving);
 }
 
 static __always_inline void faults_on_switch(const struct task_switch *turn)
 {
-    struct thread *leaving = turn->leaving, *arriving = turn->arriving;
+    if (turn->leaving)
+        faults_on_leaving(turn);
+    if (!turn->arriving)
+        return;
 
-    if (leaving && leaving->of.faults.start_ns) {
-        /* A fault in a syscall never sleeps interruptibly: this one ended unseen, in EFAULT. */
-        if (leaving->of.faults.in_kernel && !turn->preempt &&
-            task_state(turn->prev) & TASK_INTERRUPTIBLE)
-            abandon(leaving);
-        else
-            change_waits(&leaving->of.faults, turn->prev,
-                         BIT(why_off_cpu(turn->preempt, turn->prev)), 0);
-    }
-    if (arriving && arriving->of.faults.start_ns)
-        change_waits(&arriving->of.faults, turn->next, 0, OFF_CPU);
+    struct faults_state *fault = &turn->arriving->of.faults;
+    if (fault->stall.since_ns && is_sleep(fault->stall.cause))
+        end_stall((u64)untyped(turn->next));
+    else if (fault->start_ns)
+        change_waits(fault, turn->next, 0, OFF_CPU);
 }

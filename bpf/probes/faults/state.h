@@ -20,6 +20,7 @@ enum cause {
     CAUSE_FILE,
     CAUSE_ANON,
     CAUSE_UNKNOWN,
+    CAUSE_MEMORY_HIGH, /* no part of a fault, even if it comes in the middle of one */
 };
 
 struct mapping {
@@ -39,12 +40,24 @@ struct clues {
     u8 ask_in;
 };
 
+/* A wait that no timed fault holds: the probe is paused, came too late, or it is for memory.high.
+ */
+struct untimed_stall {
+    u64 since_ns; /* 0 if there is none */
+    u64 run_delay_ns;
+    u64 cause;
+};
+
 struct faults_state {
     u64 start_ns; /* 0 between faults */
     u64 address;
     /* CPU time in faults that kernel code took. The syscalls probe leaves it out of its cost. */
     u64 in_kernel_cpu_ns;
+    u32 ticket;      /* the number of the stack of its untimed stall, or 0 */
+    u64 surveyed_ns; /* a stack taken while it slept stands for the time up to here */
     struct clues clues;
+    struct untimed_stall stall;
+    u32 call; /* a digest of the syscall, for a fault inside one */
     u8 majors_before;
     bool in_kernel; /* taken inside a syscall, such as read() */
     bool waited;    /* the fields below are valid only if this is set */

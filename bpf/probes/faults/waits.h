@@ -7,11 +7,13 @@
 enum fault_series {
     /* Timings: the series is the fault's kind, plus FAULT_MAJOR, and the row is the thread. */
     FAULT_MAJOR = 16,
-    FAULT_WAIT = 32, /* plus a cause: what one fault spent on that wait */
+    FAULT_WAIT = 32,  /* plus a cause: what one fault spent on that wait */
+    FAULT_STALL = 48, /* plus a cause, and always long: a `struct untimed_stall`, by thread */
     /* Counters. */
-    FAULT_OPEN = 0, /* plus a cause: faults in flight as the interval ends, by thread */
+    FAULT_OPEN = 0, /* plus a cause: long faults in flight as the interval ends, by thread */
     FAULT_OFF_CPU = 16,
     FAULT_UNFINISHED = 17,
+    FAULT_TICKET = 18, /* by ticket: the time that the stack of an untimed stall stands for */
 };
 
 #define BIT(cause) (1 << (cause))

@@ -33,6 +33,7 @@ struct owner {
 
     /* The socket's own counters, as last seen. */
     u32 sent, busy_jiffies, listen_drops, retransmits;
+    u32 received, out_of_order;
     u32 sent_unlisted;
     u64 sent_bytes, retransmitted_bytes;
 };
@@ -150,6 +151,33 @@ static __always_inline void describe(struct sock *sk, struct recovery *recovery,
     row->sack = recovery->sack == SACK_UNSETTLED && row->rtt_ns ? sack_of(sk) : recovery->sack;
 }
 
+/* Loss on the way in causes no retransmit here. It shows as a gap, with later segments behind it.
+ */
+__noinline int report_inbound(u64 address)
+{
+    struct sock *sk = (void *)address;
+    struct owner *owner = owner_of(sk);
+    u32 received = owner ? RISE(TCP(sk, data_segs_in), &owner->received) : 0;
+    if (!received)
+        return 0;
+
+    struct row_key key = {.process = owner->process};
+    u32 out_of_order = RISE(TCP(sk, rcv_ooopack), &owner->out_of_order);
+
+    read_addresses((struct sock_common *)sk, &key.ends);
+    widen_to_peer(&key);
+    key.scope = SCOPE_INBOUND;
+    if (!out_of_order)
+        __builtin_memset(key.ends.remote, 0, sizeof(key.ends.remote));
+
+    struct row *row = find_row(&key, out_of_order > 0);
+    if (row) {
+        add_sum(row->sums, SUM_RECEIVED, received);
+        add_sum(row->sums, SUM_OUT_OF_ORDER, out_of_order);
+    }
+    return 0;
+}
+
 /* Moves all that a connection has done since the last call into a row, if it has an owner. */
 __noinline int report_connection(u64 address)
 {
@@ -161,6 +189,7 @@ __noinline int report_connection(u64 address)
     struct recovery *recovery = recovery_of(sk);
     bool lossy = recovery && has_news(recovery);
     u32 sent = RISE(TCP(sk, data_segs_out), &owner->sent);
+    report_inbound(address);
     if (recovery)
         report_episodes(address, packed(owner->process));
     if (!sent && !lossy)
@@ -273,15 +302,6 @@ __noinline int note_retransmit(u64 address, u32 segments, u32 bytes)
     return 0;
 }
 
-/* Arguments are read as numbers, which is how the global functions take them. */
-static __always_inline void *untyped(const void *pointer)
-{
-    void *address = NULL;
-
-    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
-    return address;
-}
-
 SEC("tp_btf/tcp_retransmit_skb")
 int BPF_PROG(on_retransmit, struct sock *sk, struct sk_buff *skb)
 {
@@ -347,7 +367,7 @@ int BPF_PROG(on_destroy, struct sock *typed)
     return 0;
 }
 
-static __always_inline bool still_holds(struct owner *owner, struct file___tcp *file)
+static __always_inline bool still_holds(struct owner *owner, struct file *file)
 {
     struct thread *thread = traced_thread(owner->task);
 
@@ -370,6 +390,8 @@ static __always_inline bool has_better_claim(struct process_id process, struct o
 static __always_inline void skip_the_past(struct owner *owner, struct sock *sk)
 {
     owner->sent = TCP(sk, data_segs_out);
+    owner->received = TCP(sk, data_segs_in);
+    owner->out_of_order = TCP(sk, rcv_ooopack);
     owner->sent_bytes = TCP(sk, bytes_sent);
     owner->busy_jiffies = busy_jiffies(sk);
     owner->listen_drops = BPF_CORE_READ(sk, sk_drops.counter);
@@ -396,7 +418,7 @@ SEC("iter/task_file")
 int survey_sockets(struct bpf_iter__task_file *ctx)
 {
     struct task_struct *task = ctx->task;
-    struct file___tcp *file = ctx->file;
+    struct file *file = ctx->file;
     if (!task || !file)
         return 0;
     struct thread *thread = traced_thread(task);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cells.h"
-#include "socket.h"
+#include "sockets.h"
 
 /* Each is apart, so that a crowd of healthy peers cannot take the room of those that lose. */
 #define QUIET_ROWS 1024
@@ -37,6 +37,8 @@ enum sum {
     SUM_SENT_BYTES,
     SUM_BUSY_JIFFIES,
     SUM_LISTEN_DROPS,
+    SUM_RECEIVED,
+    SUM_OUT_OF_ORDER,
     SUMS,
 };
 
@@ -45,6 +47,7 @@ enum scope {
     SCOPE_PEER,
     SCOPE_CONNECTION,
     SCOPE_LISTENER,
+    SCOPE_INBOUND, /* with the peer's address, if any segment came out of order */
 };
 
 enum sack {

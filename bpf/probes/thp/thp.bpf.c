@@ -13,12 +13,14 @@ FOR_PYTHON(enum, thp_series);
 /* These bits have not moved since before 5.10. */
 #define GFP_MOVABLE 0x8
 #define GFP_DIRECT_RECLAIM 0x400
+#define GFP_NORETRY 0x10000
 #define GFP_NOMEMALLOC 0x80000
 #define GFP_THISNODE 0x200000
 
 const volatile u32 huge_page_order;
 /* Before 5.13, the kernel's compact_stall also counts tries that find too little free memory. */
 const volatile bool every_try_stalls;
+const volatile bool deferring_stalls;
 
 /* Of those who ask for movable blocks, only THP forgoes the reserves: the page cache does not. */
 static __always_inline bool wants_thp(u32 gfp)
@@ -125,11 +127,11 @@ int on_zone_ends(void *ctx)
     return leave_zone();
 }
 
-/* A zone that failed lately is passed over. The kernel counts that as a stall, so we do too. */
+/* A zone that failed lately is passed over. Where the kernel counts that as a stall, so do we. */
 SEC("tp_btf/mm_compaction_deferred")
 int on_zone_deferred(void *ctx)
 {
-    return leave_zone();
+    return deferring_stalls ? leave_zone() : 0;
 }
 
 SEC("tp_btf/mm_vmscan_direct_reclaim_begin")
@@ -178,7 +180,9 @@ int BPF_PROG(on_allocation, void *page, u32 order, u32 gfp)
         finish_compaction(thread, address != 0);
         stalls->for_thp = false;
     }
-    if (order != huge_page_order || !wants_thp(gfp))
+    /* A page that is being moved must go to its node. A fault only tries its own, and once. */
+    bool migrating = (gfp & (GFP_THISNODE | GFP_NORETRY)) == GFP_THISNODE;
+    if (order != huge_page_order || !wants_thp(gfp) || migrating)
         return 0;
 
     /* A fault that may stall asks its own node first, and has not failed until it has asked all. */

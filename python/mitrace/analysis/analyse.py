@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from mitrace.analysis import verdicts
+from mitrace.analysis import account, verdicts
 from mitrace.analysis.alarm import Replay
 from mitrace.analysis.figures import percentiles
 from mitrace.analysis.fold import Fold, Timeline, whole_target
@@ -50,6 +50,7 @@ def analyse(capture: Capture) -> Report:
         ],
         others=process_figures(replace(target, keys=others)),
         total=process_figures(target),
+        account=account.account(target) if account.is_kept(header) else None,
         system=_system_figures(target),
         verdicts=verdicts.judge(target, replay.verdicts()),
         quality=quality(target, capture.ending),
@@ -72,6 +73,8 @@ def process_figures(subject: Subject) -> Json:
         "lost_ns": {probe: subject.of_probe(probe).cost_ns for probe in subject.header.probes},
         **{probe: reporting(probe).figures(subject) for probe in subject.header.probes},
     }
+    if account.is_kept(subject.header):
+        process["account"] = account.figures(subject)
     for path in subject.header.unavailable:
         _blank(process, path.split("."))
     return process

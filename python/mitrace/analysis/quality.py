@@ -6,6 +6,7 @@ from collections import Counter
 
 from mitrace.analysis.figures import whole_share
 from mitrace.analysis.subject import Subject
+from mitrace.analysis.verdicts import unexplained
 from mitrace.model.capture import COMPANION_OK, Ending
 from mitrace.model.stacks import Stack
 from mitrace.model.tally import Json
@@ -44,7 +45,9 @@ def quality(target: Subject, ending: Ending) -> Json:
         "whole_stack_share": whole_share(stacks),
         "overhead_share": ratio(sum(known), target.cpu_ns) if known else None,
         "cut_short": ending.reason is None,
-        "notes": _notes(target, ending) + [it.note for it in coverages if it.note],
+        "notes": _notes(target, ending)
+        + [it.note for it in coverages if it.note]
+        + unexplained.notes(target),
     }
 
 
@@ -59,7 +62,7 @@ def _notes(target: Subject, ending: Ending) -> list[str]:
     ]
     notes += [
         f"To keep within the budget, {probe} were traced {percent(target.traced_share(probe))} of "
-        "the time: totals are scaled estimates, and rare stalls may be missed."
+        "the time: totals of short events are scaled estimates."
         for probe in header.probes
         if target.traced_share(probe) < 1
     ]

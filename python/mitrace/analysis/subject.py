@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,8 +45,19 @@ class Subject:
 
     @property
     def selector(self) -> str:
-        """The flag that picks it in a command of ours, or of most tracing tools."""
-        return f"-p {self.pids[0] if self.pids else 'PID'}"
+        """The flag that picks all of it again, in a command of ours."""
+        kind, name = self.header.target["kind"], self.header.target["name"]
+        if kind in ("comm", "cgroup", "unit", "container"):
+            return _flag(kind, name)
+        if kind != "command" and len(self.pids) > 1 and self.process.comm:
+            return _flag("comm", self.process.comm)
+        return f"-p {self.pid}"
+
+    @property
+    def pid(self) -> str:
+        """For a command to copy. One that mitrace started has ended, so its PID is of no use."""
+        gone = self.header.target["kind"] == "command"
+        return str(self.pids[0]) if self.pids and not gone else "PID"
 
     def view(self, view_type: type[View]) -> View:
         return self.process.view(view_type)
@@ -87,3 +99,7 @@ class Subject:
 
     def traced_share(self, probe: str) -> float:
         return 1 - self.trace.paused_ns[probe] / self.duration_ns if self.duration_ns else 1.0
+
+
+def _flag(name: str, value: str) -> str:
+    return f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"

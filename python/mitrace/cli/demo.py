@@ -40,6 +40,7 @@ while time.monotonic() < end:
 
 def configure(parser: ArgumentParser) -> None:
     flags.add_tracing(parser, "until the workload ends, after 3 s")
+    parser.set_defaults(probe=["faults"])
     flags.add_output(parser)
     flags.add_saving(parser)
 
@@ -50,4 +51,4 @@ def run(arguments: Namespace) -> int:
     say("The workload is a cache that keeps writing while a forked child holds a snapshot of it.")
     command = [sys.executable, "-I", "-S", "-c", WORKLOAD]
     target = Target("command", "demo-cache", command=command, children=True)
-    return trace_and_report(arguments, target, flags.options(arguments, ["faults"], None))
+    return trace_and_report(arguments, target, flags.options(arguments, None))

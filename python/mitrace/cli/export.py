@@ -12,7 +12,6 @@ from mitrace.errors import FileError
 from mitrace.metrics.listener import listen, url
 from mitrace.metrics.textfile import Textfile, check_writable
 from mitrace.model.report import Verdict
-from mitrace.probes import PROBES
 from mitrace.render.names import printable
 from mitrace.trace.session import Session
 
@@ -40,7 +39,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     target = flags.target(arguments)
-    options = flags.options(arguments, PROBES, None)
+    options = flags.options(arguments, None)
     with ExitStack() as stack:
         listener = textfile = None
         if arguments.textfile:

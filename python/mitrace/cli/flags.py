@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+import os
+import shlex
+from argparse import SUPPRESS, ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from mitrace.cli import values
+from mitrace.cli.streams import say
 from mitrace.errors import UsageError
 from mitrace.host import target as targets
 from mitrace.host.companions import COMPANIONS
 from mitrace.model.report import LEVELS, Verdict
-from mitrace.probes import PROBES, about
+from mitrace.probes import PROBES, about, has_bpftrace_script
 from mitrace.render import FORMATS
 from mitrace.trace.backend import BACKENDS, Options
 from mitrace.units import SECOND
@@ -23,6 +26,11 @@ if TYPE_CHECKING:
 DEFAULT_BUDGET = 0.02
 UNBUDGETED_COMMANDS = [probe for probe in PROBES if not about(probe).budgeted]
 FAIL_ON_MET = 1
+REPORT_SUFFIXES = {f".{name}": name for name in FORMATS} | {
+    ".htm": "html",
+    ".md": "markdown",
+    ".txt": "text",
+}
 
 
 def add_target(parser: ArgumentParser) -> None:
@@ -47,6 +55,7 @@ def add_target(parser: ArgumentParser) -> None:
 
 
 def target(arguments: Namespace) -> targets.Target:
+    targets.require_own_proc()
     children = not arguments.no_children
     named = [
         kind
@@ -69,11 +78,16 @@ def target(arguments: Namespace) -> targets.Target:
         return targets.whole_host()
     kind = named[0]
     name = getattr(arguments, kind)
-    return targets.comm(name) if kind == "comm" else targets.cgroup(kind, name)
+    found = targets.comm(name) if kind == "comm" else targets.cgroup(kind, name)
+    if found.hint:
+        say(f"mitrace: {found.hint}")
+    return found
 
 
 def add_tracing(parser: ArgumentParser, default_duration: str) -> None:
     group = parser.add_argument_group("tracing")
+    if parser.prog.split()[-1] not in (*PROBES, "demo"):
+        add_probe(group)
     group.add_argument(
         "-d",
         "--duration",
@@ -107,6 +121,16 @@ def add_tracing(parser: ArgumentParser, default_duration: str) -> None:
     )
 
 
+def add_probe(group: _ArgumentGroup) -> None:
+    group.add_argument(
+        "--probe",
+        type=values.probes,
+        action="extend",
+        metavar="NAME[,NAME]",
+        help=f"only these of {', '.join(PROBES)}",
+    )
+
+
 def add_companions(parser: ArgumentParser) -> None:
     parser.add_argument_group("other tools").add_argument(
         "--with",
@@ -118,9 +142,15 @@ def add_companions(parser: ArgumentParser) -> None:
     )
 
 
-def options(
-    arguments: Namespace, probes: Sequence[str], default_duration_ns: int | None
-) -> Options:
+def _probes(arguments: Namespace) -> list[str]:
+    if arguments.subcommand in PROBES:
+        return [arguments.subcommand]
+    if arguments.probe:
+        return [probe for probe in PROBES if probe in arguments.probe]
+    return [it for it in PROBES if arguments.backend == "core" or has_bpftrace_script(it)]
+
+
+def options(arguments: Namespace, default_duration_ns: int | None) -> Options:
     duration_ns = default_duration_ns if arguments.duration is None else arguments.duration
     default_budget = None if arguments.subcommand in UNBUDGETED_COMMANDS else DEFAULT_BUDGET
     if arguments.backend == "bpftrace":
@@ -128,7 +158,7 @@ def options(
         if getattr(arguments, "budget", None):
             raise UsageError("bpftrace measures every event, so --budget needs --backend core.")
     return Options(
-        probes=list(probes),
+        probes=_probes(arguments),
         duration_ns=duration_ns or None,
         interval_ns=arguments.interval,
         budget=getattr(arguments, "budget", default_budget),
@@ -178,9 +208,19 @@ def saving(
     """Claims the file of `-o`, if there is one."""
     if arguments.output is None:
         return nullcontext()
+    _refuse_the_name_of_a_report(arguments)
     from mitrace.store.writer import CaptureWriter
 
     return CaptureWriter(arguments.output, arguments.force, all_or_nothing)
+
+
+def _refuse_the_name_of_a_report(arguments: Namespace) -> None:
+    if wanted := REPORT_SUFFIXES.get(os.path.splitext(arguments.output)[1].lower()):
+        capture = shlex.quote(getattr(arguments, "file", "NAME.mitrace"))
+        raise UsageError(
+            f"-o saves a capture, which is no {wanted} file. For that, run: "
+            f"mitrace report {capture} --format {wanted} > {shlex.quote(arguments.output)}"
+        )
 
 
 def fail_on(arguments: Namespace, verdicts: Iterable[Verdict]) -> int:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import logging
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
 from mitrace import __version__
-from mitrace.cli.streams import log_to_stderr, say
+from mitrace.cli.streams import fill_closed_streams, log_to_stderr, say
 from mitrace.errors import MitraceError, UsageError
 from mitrace.probes import PROBES, about
 
@@ -35,7 +37,7 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
     """With `only`, the other commands are listed but not imported."""
     parser = argparse.ArgumentParser(
         prog="mitrace",
-        description="Says how much of a process's time the kernel takes, why, and what to try.",
+        description="Says where a process's time goes, which part is the problem, and what to try.",
         epilog="Start with: sudo mitrace triage -p PID",
         allow_abbrev=False,
     )
@@ -55,6 +57,7 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    fill_closed_streams()
     words = list(sys.argv[1:] if argv is None else argv)
     if words[1:] and words[0] in ("-v", "--verbose"):
         words[:2] = words[1], words[0]
@@ -69,10 +72,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         words, command = words[:at], words[at + 1 :]
     arguments = parser.parse_args(words, argparse.Namespace(command=command))
     try:
-        with log_to_stderr(arguments.verbose):
+        with log_to_stderr(arguments.verbose), _tidying_up_when_told_to_end():
             return _run(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+@contextmanager
+def _tidying_up_when_told_to_end() -> Iterator[None]:
+    """As on Ctrl-C, so that no half-written file stays. Under nohup, a hang-up is still ignored."""
+    with ExitStack() as undo:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                undo.callback(signal.signal, number, signal.SIG_DFL)
+                signal.signal(number, signal.default_int_handler)
+        yield
 
 
 def _run(arguments: argparse.Namespace) -> int:

@@ -10,7 +10,6 @@ from datetime import datetime
 from mitrace.analysis.analyse import analyse
 from mitrace.cli import flags, values
 from mitrace.cli.streams import emit
-from mitrace.probes import PROBES
 from mitrace.render import render
 from mitrace.store.reader import blaming, open_capture
 from mitrace.store.redaction import redact
@@ -34,13 +33,7 @@ def configure(parser: ArgumentParser) -> None:
         help="an offset such as 30 or 5m, or a UTC time such as 03:12:09 or 2026-01-05T03:12:09Z",
     )
     group.add_argument("--to", dest="end", type=when, metavar="WHEN", help="likewise")
-    group.add_argument(
-        "--probe",
-        type=probes,
-        action="extend",
-        metavar="NAME[,NAME]",
-        help=f"only these of {', '.join(PROBES)}",
-    )
+    flags.add_probe(group)
     one = group.add_mutually_exclusive_group()
     one.add_argument(
         "-p",
@@ -81,15 +74,9 @@ def when(text: str) -> When:
         spelled = f"{clock['date'] or '1970-01-01'} {clock['minute']}{clock['second'] or ':00'}"
         moment = datetime.strptime(spelled + (clock["zone"] or "Z"), "%Y-%m-%d %H:%M:%S%z")
         ns = int(moment.timestamp()) * SECOND + int((clock["fraction"] or "").ljust(9, "0"))
-        return When("epoch" if clock["date"] else "midnight", ns)
+        bare = clock[0] == clock["minute"]
+        return When("epoch" if clock["date"] else "midnight", ns, clock[0] if bare else "")
     raise ArgumentTypeError(
         f"{text!r} is neither an offset, such as 30 or 5m, "
         "nor a time, such as 03:12:09 or 2026-01-05T03:12:09Z"
     )
-
-
-def probes(text: str) -> list[str]:
-    names = text.lower().replace(",", " ").split()
-    if not names or not set(names) <= set(PROBES):
-        raise ArgumentTypeError(f"{text!r} is not one or more of {', '.join(PROBES)}")
-    return names

@@ -16,6 +16,17 @@ from mitrace.render.names import printable
 STDOUT, STDERR = 1, 2
 
 
+def fill_closed_streams() -> None:
+    """Or else the next file to be opened would get the number, and all that is printed."""
+    for descriptor in (0, STDOUT, STDERR):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            # Writing a report to a closed stream must still fail.
+            mode = os.O_WRONLY if descriptor == STDERR else os.O_RDONLY
+            os.set_inheritable(os.open(os.devnull, mode), True)
+
+
 def say(message: str) -> None:
     with suppress(OSError):
         _write(STDERR, "".join(printable(line) + "\n" for line in message.split("\n")))

@@ -1,4 +1,4 @@
-"""`mitrace faults`, `thp`, `syscalls`, `tcp` and `triage`: trace, then report."""
+"""`mitrace triage`, and each probe's own command: trace, then report."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from mitrace.cli.streams import STDERR, emit, say
 from mitrace.errors import FileError
 from mitrace.host.target import Target
 from mitrace.model.report import Report
-from mitrace.probes import PROBES
 from mitrace.render import render
 from mitrace.render.names import printable
 from mitrace.trace.backend import Options
@@ -37,8 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     target = flags.target(arguments)
-    probes = PROBES if arguments.subcommand == "triage" else [arguments.subcommand]
-    options = flags.options(arguments, probes, None if target.command else DEFAULT_DURATION_NS)
+    options = flags.options(arguments, None if target.command else DEFAULT_DURATION_NS)
     if repeat.wanted(arguments):
         return _repeat_and_report(arguments, target, options)
     return trace_and_report(arguments, target, options)

@@ -8,6 +8,7 @@ from argparse import ArgumentTypeError
 
 from mitrace.cli.streams import STDOUT
 from mitrace.host import companions
+from mitrace.probes import PROBES
 from mitrace.render import BINARY_FORMATS
 from mitrace.units import MS, SECOND
 
@@ -83,3 +84,10 @@ def output_format(text: str) -> str:
     if name in BINARY_FORMATS and os.isatty(STDOUT):
         raise ArgumentTypeError(f"{name} is binary and would garble this terminal; add `> FILE`")
     return name
+
+
+def probes(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    if not names or not set(names) <= set(PROBES):
+        raise ArgumentTypeError(f"{text!r} is not one or more of {', '.join(PROBES)}")
+    return names

@@ -15,7 +15,6 @@ from mitrace.cli.trace import COMMAND_FAILED, announce
 from mitrace.model.capture import Capture
 from mitrace.model.report import LEVELS
 from mitrace.model.trigger import Trigger
-from mitrace.probes import PROBES
 from mitrace.render.names import printable
 from mitrace.store.archive import Archive
 from mitrace.store.recorder import Recorder, Timing
@@ -67,7 +66,7 @@ def run(arguments: Namespace) -> int:
     timing = Timing(arguments.before + WINDOW_NS, arguments.after, arguments.cooldown)
     requests: SimpleQueue[None] = SimpleQueue()
     signal.signal(signal.SIGUSR1, lambda *_: requests.put(None))
-    with Session(target, flags.options(arguments, PROBES, None)) as session:
+    with Session(target, flags.options(arguments, None)) as session:
         announce(session)
         capture = session.capture
         for note in capture.header.notes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from mitrace.errors import UsageError
@@ -15,7 +16,8 @@ ROOT = Path("/sys/fs/cgroup")
 # Docker, containerd, CRI-O and Podman, under the systemd and the cgroupfs driver. Podman's
 # libpod-conmon-ID is the container's monitor, and does not match.
 CONTAINER = re.compile(
-    r"(?:(?:docker|cri-containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?"
+    r"(?:(?:docker|cri-containerd|nerdctl|crio|libpod|libpod-payload)-|.+\.slice:[\w-]+:)?"
+    r"([0-9a-f]{64})(?:\.scope)?"
 )
 UNIT_SUFFIXES = (".service", ".scope", ".slice", ".socket", ".mount", ".swap")
 
@@ -42,6 +44,29 @@ def members(path: Path) -> set[int]:
     """The processes in a cgroup and below it. Those outside our PID namespace are listed as 0."""
     lists = (read_text(Path(folder, "cgroup.procs")) or "" for folder, _, _ in os.walk(path))
     return {int(pid) for text in lists for pid in text.split()} - {0}
+
+
+def of_process(pid: int, root: Path = ROOT) -> dict[str, Path]:
+    """Its cgroups: "cpu" and "memory" of version 1, and "" of version 2. Roots are left out."""
+    unified = root if (root / "cgroup.controllers").exists() else root / "unified"
+    found = {}
+    for line in (read_text(f"/proc/{pid}/cgroup") or "").splitlines():
+        _, controllers, path = line.split(":", 2)
+        for controller in {"cpu", "memory", ""}.intersection(controllers.split(",")):
+            # In a cgroup namespace, what looks like the root is the container's own cgroup.
+            folder = (root / controller if controller else unified) / path.lstrip("/")
+            if is_cgroup(folder) and not _is_root(folder):
+                found[controller] = folder
+    return found
+
+
+def with_ancestors(path: Path) -> list[Path]:
+    return list(takewhile(is_cgroup, [path, *path.parents]))
+
+
+def _is_root(path: Path) -> bool:
+    is_v2 = (path / "cgroup.controllers").exists()
+    return not (path / "cgroup.events").exists() if is_v2 else (path / "release_agent").exists()
 
 
 def by_path(path: str, root: Path = ROOT) -> Path:

@@ -11,6 +11,10 @@ def decode(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
 
 
+def c_string(raw: bytes) -> str:
+    return decode(raw.partition(b"\0")[0])
+
+
 def read_text(path: str | Path) -> str | None:
     try:
         with open(path, "rb") as file:
@@ -42,3 +46,7 @@ def cpu_list(text: str) -> list[int]:
     """The CPUs in a list such as `0-3,8`."""
     spans = (span.partition("-") for span in text.split(",") if span)
     return [cpu for low, _, high in spans for cpu in range(int(low), int(high or low) + 1)]
+
+
+def online_cpus() -> list[int]:
+    return cpu_list(read_text("/sys/devices/system/cpu/online") or "0")

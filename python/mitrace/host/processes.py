@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mitrace.host.files import read_text
+from mitrace.host.files import read_fields, read_text
 
 NS_PER_TICK = 10_000_000
 PF_KTHREAD = 0x200000
@@ -72,3 +72,15 @@ def thread_ids(pid: int) -> list[int]:
 def host_thread_count() -> int:
     loadavg = read_text("/proc/loadavg")
     return int(loadavg.split()[3].partition("/")[2]) if loadavg else 0
+
+
+def defences(pid: int) -> list[str]:
+    """Those against speculation that are on for this process alone, and can slow all its code."""
+    status = read_fields(f"/proc/{pid}/status")
+    on = {
+        "store bypass": status.get("Speculation_Store_Bypass", "").endswith("mitigated"),
+        "indirect branch": status.get("SpeculationIndirectBranch", "").startswith(
+            ("conditional disabled", "conditional force disabled")
+        ),
+    }
+    return [name for name, is_on in on.items() if is_on]

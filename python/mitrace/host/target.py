@@ -26,6 +26,7 @@ class Target:
     cgroup: Path | None = None
     children: bool = False
     notes: list[str] = field(default_factory=list)
+    hint: str = ""  # to be said at once, if it may not be what the user meant
 
     @property
     def broad(self) -> bool:
@@ -50,12 +51,16 @@ class Target:
         ]
 
 
-def pids(numbers: Sequence[int], children: bool) -> Target:
+def require_own_proc() -> None:
+    """Names, mappings and memory are all read from there, by PID."""
     if os.path.realpath("/proc/self") != f"/proc/{os.getpid()}":
         raise CannotTraceError(
             "/proc is missing or belongs to another PID namespace, so its PIDs would be the "
             "wrong ones. Mount this namespace's own: mount -t proc proc /proc"
         )
+
+
+def pids(numbers: Sequence[int], children: bool) -> Target:
     target = Target("pid", "", children=children)
     for number in numbers:
         pid = int(read_fields(f"/proc/{number}/status").get("Tgid", number))
@@ -91,7 +96,18 @@ def comm(name: str) -> Target:
     if not name:
         raise UsageError("--comm needs a process name.")
     # The kernel keeps only the start of a name.
-    return Target("comm", _typed(name), comm=os.fsencode(name)[:COMM_BYTES])
+    target = Target("comm", _typed(name), comm=os.fsencode(name)[:COMM_BYTES])
+    running = {process.comm for process in processes.all_processes() if not process.kernel_thread}
+    if decode(target.comm) not in running and (near := _near(target.name, running)):
+        target.hint = f"No process is named {target.name} yet. Did you mean {' or '.join(near)}?"
+    return target
+
+
+def _near(name: str, running: set[str]) -> list[str]:
+    from difflib import get_close_matches
+
+    longer = sorted(it for it in running if name.lower() in it.lower())
+    return (longer or get_close_matches(name, running, cutoff=0.75))[:3]
 
 
 def cgroup(kind: str, name: str) -> Target:

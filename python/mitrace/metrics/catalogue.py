@@ -42,12 +42,14 @@ class Catalogue:
 
 OF_ANY_PROBE = Catalogue(
     lost={},
-    verdicts=("cpu.waiting", "no-data"),
+    verdicts=("cpu.waiting", "cpu.throttled", "cpu.defences", "unexplained", "no-data"),
     counters=(
         Metric("target_cpu_seconds", "cpu_ns", "CPU time that the target used."),
         Metric("target_cpu_wait_seconds", "waiting_ns", "Time that the target waited for a CPU."),
     ),
 )
+
+ACCOUNT_PART = "account.parts_ns.{}"
 
 # From 1 µs to 10 s.
 BOUNDS_NS = [round(step * US * 10**decade) for decade in range(8) for step in (1, 2.5, 5)][:-2]

@@ -13,6 +13,7 @@ from prometheus_client import Metric
 from mitrace.host.files import read_text
 from mitrace.metrics import catalogue
 from mitrace.metrics.totals import Totals
+from mitrace.model.account import PARTS
 from mitrace.model.capture import DROPPED_IN_KERNEL, Header
 from mitrace.model.histogram import Histogram, bucket_middle
 from mitrace.probes import reporting
@@ -37,6 +38,13 @@ class Families:
                 if path in figures:
                     self._add(lost, figures[path] / SECOND, probe=probe, cause=cause)
         yield lost
+        paths = {part: catalogue.ACCOUNT_PART.format(part) for part in PARTS}
+        parts: dict[str, float] = {
+            part: figures[it] / SECOND for part, it in paths.items() if it in figures
+        }
+        if parts:
+            help_ = "All the time of the target's threads, in parts that add up."
+            yield self._by("counter", "thread_seconds", help_, "part", parts)
         for name, path, help_ in totals.counters:
             if path in figures:
                 unit = SECOND if path.endswith("_ns") else 1

@@ -6,7 +6,8 @@ from collections import Counter
 
 from mitrace.analysis.analyse import process_figures
 from mitrace.analysis.fold import whole_target
-from mitrace.metrics.catalogue import OF_ANY_PROBE
+from mitrace.metrics.catalogue import ACCOUNT_PART, OF_ANY_PROBE
+from mitrace.model.account import PARTS
 from mitrace.model.capture import Header, Interval
 from mitrace.model.histogram import Histogram
 from mitrace.model.tally import Json
@@ -23,6 +24,7 @@ class Totals:
         self._overrides = {path: read for it in catalogues for path, read in it.overrides.items()}
         self._paths = {
             *(path for it in catalogues for path in it.lost.values()),
+            *map(ACCOUNT_PART.format, PARTS),
             *(metric.figure for metric in self.counters),
             *(metric.figure for metric in self.distributions),
         }

@@ -8,20 +8,52 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mitrace.model.tally import Json, Tally
-from mitrace.model.views import Count, TallyView, View
+from mitrace.model.views import Count, Fact, Table, TallyView, View
+
+# Any tally can break its counters down in tables of these names. A pool is the threads whose names
+# differ only in their digits. Only the busiest threads of each interval have a row.
+BY_POOL, BY_THREAD = "by_pool", "by_thread"
 
 
-class Usage(TallyView):
+class ThreadUsage(TallyView):
+    """Each is summed over threads."""
+
+    wall_ns = Count()
+    cpu_ns = Count()
+    waiting_ns = Count()  # runnable, without a CPU
+    # Where the kernel's timer ticks found it. They only divide `cpu_ns`, which is exact.
+    user_ticks_ns = Count()
+    kernel_ticks_ns = Count()
+    throttled_ns = Count()  # the part of `waiting_ns` that a CPU quota caused
+    comm = Fact(str)  # of a thread
+
+
+NOBODY = "(nobody)"  # a neighbour's name, where the CPU was idle or its user is out of sight
+
+
+class Neighbour(TallyView):
+    """`cost_ns` is for how long the process queued while one of this name had the CPU."""
+
+    pid = Fact(int)
+
+
+class Usage(ThreadUsage):
     """Beside the probes' tallies, every process has one of the kernel's own counters."""
 
     name = "usage"
 
-    wall_ns = Count()  # this and the next two are summed over threads
-    cpu_ns = Count()
-    waiting_ns = Count()  # runnable, without a CPU
     lifetime_ns = Count()
     faults = Count()
     switches = Count()
+    reads_and_writes = Count()  # syscalls
+    behind_tracer_ns = Count()  # at most this much of `waiting_ns` was for mitrace's own process
+    quota = Fact(dict)  # the one that throttled it: `cgroup`, `version`, `quota_us`, `period_us`
+    memory_high = Fact(int)  # the lowest over it, in bytes
+    memory_high_file = Fact(str)
+    defences = Fact(list)  # against speculation, of its own
+    by_pool = Table(ThreadUsage, BY_POOL)
+    by_thread = Table(ThreadUsage, BY_THREAD)
+    neighbours = Table(Neighbour)  # by name; only if a probe watched who had the CPU
 
 
 USAGE = Usage.name

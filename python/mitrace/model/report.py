@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+from mitrace.model.account import Account
 from mitrace.model.capture import Ending, Header
 from mitrace.model.stacks import Stack
 from mitrace.model.tally import Json, Tally
@@ -14,6 +15,8 @@ SCHEMA = 1
 
 Level = Literal["ok", "info", "warning", "critical"]
 LEVELS: tuple[Level, ...] = ("ok", "info", "warning", "critical")
+
+COMES_FROM = " of it comes from "  # between the share and the code, in a line of evidence
 
 
 @dataclass
@@ -30,6 +33,12 @@ class Verdict:
 
     def reaches(self, level: Level) -> bool:
         return LEVELS.index(self.level) >= LEVELS.index(level)
+
+    @property
+    def where(self) -> tuple[str, str] | None:
+        """The share and the code that is most to blame, if the evidence names any."""
+        lines = (line.removesuffix(".").partition(COMES_FROM) for line in self.evidence)
+        return next(((share, path) for share, found, path in lines if found), None)
 
 
 @dataclass
@@ -56,6 +65,7 @@ class Report:
     processes: list[Json]  # worst first
     others: Json
     total: Json
+    account: Account | None  # of all processes, if a probe ran that opens one
     system: dict[str, Json]  # by probe
     verdicts: list[Verdict]  # worst first
     quality: Json

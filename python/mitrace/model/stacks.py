@@ -9,9 +9,10 @@ from weakref import WeakValueDictionary
 
 # - native: compiled code in a file
 # - jit:    generated code that a perf map names
+# - kernel: a function of the kernel
 # - marker: mitrace's own words in brackets, such as a cause or `[truncated]`
 # - label:  a name that is not code, such as a process's or a peer's
-FrameKind = Literal["native", "jit", "marker", "label"]
+FrameKind = Literal["native", "jit", "kernel", "marker", "label"]
 FRAME_KINDS: tuple[FrameKind, ...] = get_args(FrameKind)
 
 FrameFields = tuple[str, FrameKind, str, int, bool]
@@ -27,7 +28,7 @@ class Frame:
     no more than hashing its addresses.
     """
 
-    __slots__ = ("__weakref__", "file", "inlined", "kind", "line", "name")
+    __slots__ = ("__weakref__", "file", "inlined", "kind", "line", "name", "text")
     _existing: ClassVar[WeakValueDictionary[FrameFields, Frame]] = WeakValueDictionary()
 
     name: str
@@ -35,6 +36,7 @@ class Frame:
     file: str  # of its source; "" if not known
     line: int  # 0 if not known
     inlined: bool  # into the frame before it
+    text: str  # as flame graphs spell it
 
     def __new__(
         cls,
@@ -49,6 +51,7 @@ class Frame:
         if frame is None:
             frame = cls._existing[fields] = super().__new__(cls)
             frame.name, frame.kind, frame.file, frame.line, frame.inlined = fields
+            frame.text = f"{name}_[k]" if kind == "kernel" else name
         return frame
 
     @property
@@ -77,18 +80,23 @@ OTHER_STACKS = marker("other stacks")  # the first frame of those that were summ
 
 
 def names(stack: Stack) -> NamedStack:
-    return tuple([frame.name for frame in stack])
+    return tuple([frame.text for frame in stack])
+
+
+def innermost(frames: Stack) -> str:
+    own = [frame.name for frame in frames if frame.kind != "kernel"]
+    return " ← ".join(reversed(own[-PATH_FRAMES:]))
 
 
 def hot_paths(stacks: Mapping[Stack, int], cause: Frame | None = None) -> list[tuple[str, float]]:
-    """The innermost frames, as `callee ← caller`, each with its share; the heaviest come first.
+    """The program's innermost frames, as `callee ← caller`, each with its share, heaviest first.
 
     With `cause`, only the stacks that end in that frame are counted.
     """
     paths: Counter[str] = Counter()
     for stack, weight_ns in stacks.items():
         if cause is None or stack[-1] == cause:
-            paths[" ← ".join(reversed(names(stack[:-1][-PATH_FRAMES:])))] += weight_ns
+            paths[innermost(stack[:-1])] += weight_ns
     total_ns = sum(paths.values())
     ranked = sorted(paths.items(), key=lambda path: (-path[1], path[0]))
     return [(path, weight_ns / total_ns) for path, weight_ns in ranked if path and weight_ns]

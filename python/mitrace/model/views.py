@@ -145,6 +145,25 @@ class Table(_Field, Generic[View]):
         return Rows(view.tally, self.name, self._row_type)
 
 
+class Tables(Generic[Key, View]):
+    def __init__(self, tally: Tally, pattern: str, row_type: type[View]) -> None:
+        self._tally, self._pattern, self._row_type = tally, pattern, row_type
+
+    def __getitem__(self, key: Key) -> Rows[View]:
+        return Rows(self._tally, self._pattern.format(key), self._row_type)
+
+
+class TableBy(_Field, Generic[Key, View]):
+    """A table for each key."""
+
+    def __init__(self, row_type: type[View], pattern: str) -> None:
+        super().__init__(pattern)
+        self._row_type = row_type
+
+    def __get__(self, view: TallyView, owner: type) -> Tables[Key, View]:
+        return Tables(view.tally, self.name, self._row_type)
+
+
 class Fact(_Field, Generic[Value]):
     """A value of which the latest holds. One of another type raises `InvalidError` when read."""
 

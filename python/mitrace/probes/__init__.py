@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mitrace.trace.bpftrace.reader import Reader
     from mitrace.trace.tracer import Tracer
 
-PROBES = ("faults", "thp", "syscalls", "tcp")
+PROBES = ("faults", "thp", "syscalls", "tcp", "cpu", "waits")
 
 
 def about(name: str) -> Probe:
@@ -32,7 +32,9 @@ def tracer(name: str) -> type[Tracer]:
     return cast("type[Tracer]", import_module(f"{__name__}.{name}.tracer").TRACER)
 
 
-def bpftrace_reader(name: str) -> type[Reader] | None:
-    """None if the probe has no bpftrace script."""
-    module = f"{__name__}.{name}.bpftrace"
-    return cast("type[Reader]", import_module(module).READER) if find_spec(module) else None
+def has_bpftrace_script(name: str) -> bool:
+    return find_spec(f"{__name__}.{name}.bpftrace") is not None
+
+
+def bpftrace_reader(name: str) -> type[Reader]:
+    return cast("type[Reader]", import_module(f"{__name__}.{name}.bpftrace").READER)

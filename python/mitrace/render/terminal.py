@@ -6,17 +6,19 @@ import io
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console, RenderableType
+from rich.bar import Bar
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from mitrace.model.report import Verdict
 from mitrace.render.names import printable
-from mitrace.render.panels.panel import Panel
+from mitrace.render.panels.panel import Figure, Panel
 
 WIDTH = 80
 MAX_WIDTH = 120
 LABEL_WIDTH = 9
+BAR_LABEL_WIDTH, BAR_WIDTH = 12, 42
 RANKED_ROWS = 5
 LEVEL_STYLES = {
     "ok": "bold green",
@@ -39,11 +41,15 @@ def labelled(rows: Iterable[tuple[Text, Text]]) -> Table:
     return grid
 
 
-def verdict_block(verdict: Verdict, *, evidence: bool = False, action: bool = False) -> Table:
+def verdict_block(
+    verdict: Verdict, *, evidence: bool = False, where: bool = False, action: bool = False
+) -> Table:
     level = Text(verdict.level.upper(), LEVEL_STYLES[verdict.level])
     rows = [(level, plain(verdict.summary, "bold"))]
     if evidence:
         rows += [(Text(), plain(line)) for line in verdict.evidence]
+    elif where and verdict.where:
+        rows.append((Text("Where", "bold"), plain("  ".join(verdict.where))))
     if action and verdict.action:
         advice = plain(verdict.action)
         advice.highlight_regex(r"`[^`]+`", "cyan")
@@ -64,6 +70,20 @@ def panel_block(panel: Panel) -> Table:
     for row in rows:
         table.add_row(*map(plain, row))
     return table
+
+
+def bars_block(panel: Panel) -> Group:
+    """For a panel whose rows are a name, a figure, and its share of the whole."""
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(min_width=BAR_LABEL_WIDTH, no_wrap=True)
+    grid.add_column()
+    grid.add_column(min_width=8, justify="right", no_wrap=True)
+    grid.add_column(min_width=5, justify="right", no_wrap=True)
+    for name, figure, share in panel.rows:
+        length = (share.value or 0) if isinstance(share, Figure) else 0
+        bar = Bar(1, 0, length, width=BAR_WIDTH, color="cyan")
+        grid.add_row(plain(str(name)), bar, plain(str(figure)), plain(str(share)))
+    return Group(plain(panel.title, "bold"), grid)
 
 
 class Page:

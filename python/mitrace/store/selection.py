@@ -19,6 +19,7 @@ COMM_BYTES = 15
 class When(NamedTuple):
     since: Literal["start", "midnight", "epoch"]
     ns: int
+    doubt: str = ""  # as typed, where that could also be minutes and seconds from the start
 
     def epoch_ns(self, start_ns: int) -> int:
         if self.since == "midnight":
@@ -84,6 +85,9 @@ class Selection:
             if not (early or late):
                 found = True
                 yield interval
+        for when in filter(None, (self.start, self.end)):
+            if first_ns is not None and when.doubt:
+                _refuse_a_likely_offset(when, first_ns, last_ns)
         if first_ns is not None and not found:
             raise UsageError(
                 f"no interval lies between --from and --to. The capture runs for "
@@ -117,3 +121,12 @@ class Selection:
 
     def _keeps(self, name: str) -> bool:
         return name in self.probes or name not in PROBES
+
+
+def _refuse_a_likely_offset(when: When, first_ns: int, last_ns: int) -> None:
+    offset_ns = when.ns // 60
+    if offset_ns <= last_ns - first_ns and not first_ns <= when.epoch_ns(first_ns) <= last_ns:
+        raise UsageError(
+            f"{when.doubt} could be a time of day, which is not in this capture, or an offset. "
+            f"Write {offset_ns // SECOND}s for the offset, or {when.doubt}Z for the time."
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from functools import partial
 
@@ -10,22 +11,23 @@ from mitrace import _native, probes
 from mitrace.errors import CannotTraceError
 from mitrace.host import obstacles, processes
 from mitrace.host.target import Target
-from mitrace.model.capture import USAGE, Header, Interval, ProcessKey
+from mitrace.model.capture import USAGE, Header, Interval, ProcessKey, Usage
 from mitrace.trace.backend import Backend, Options
 from mitrace.trace.budget import Governor, share_out
 from mitrace.trace.command import Command
+from mitrace.trace.homes import Homes
+from mitrace.trace.kernel_counts import KernelCountsReader
 from mitrace.trace.meter import Meter
 from mitrace.trace.programs import loading
+from mitrace.trace.queueing import Queueing
 from mitrace.trace.readings import take_readings
-from mitrace.trace.tasks import OTHER_PROCESSES, SHARED, U32, Tasks, probe_number, process_key
+from mitrace.trace.tasks import OTHER_PROCESSES, U32, Tasks, probe_number, process_key
+from mitrace.trace.threads import add_usage, keep_busiest_threads
 from mitrace.trace.tracer import FrequentTracer, Tracer
 from mitrace.units import MS
 
 log = logging.getLogger(__name__)
 
-USAGE_COUNTERS = SHARED.numbered(
-    "USAGE_", ("wall_ns", "cpu_ns", "waiting_ns", "faults", "switches", "lifetime_ns")
-)
 CGROUP_RESCAN_NS = 500 * MS
 # A socket can go on retransmitting long after its owner has gone, so old names are kept a while.
 REMEMBERED_NAMES = 16384
@@ -53,7 +55,7 @@ class CoreBackend(Backend):
             self._tasks.adopt_running()
             # Children born while we looked for their parents.
             self._tasks.adopt_running()
-        if not kernel.has_field("task_struct", "sched_info"):
+        if not kernel.has_field("sched_info", "run_delay"):
             header.unavailable["waiting_ns"] = "This kernel does not time waits for a CPU."
         if not obstacles.has_capability("CAP_SYS_PTRACE"):
             header.notes.append("Without CAP_SYS_PTRACE, other users' frames have no names.")
@@ -67,6 +69,13 @@ class CoreBackend(Backend):
             raise next(iter(self.refusals.values()))
         header.probes = list(self._tracers)
         header.notes += [f"The {it} probe did not run. {why}" for it, why in self.refusals.items()]
+        self._homes = Homes()
+        # A command starts out where we are.
+        homes = self._homes.of_pids([os.getpid()] if self._target.command else self._tasks.pids())
+        self._queueing = Queueing(homes.values())
+        self._kernel_counts = KernelCountsReader(homes)
+        for tracer in self._tracers.values():
+            tracer.begin()
         # The probes went live one by one. All start together, with the first epoch that counts.
         self._tasks.next_epoch()
         self._meters = [
@@ -92,19 +101,26 @@ class CoreBackend(Backend):
             tracer.end_interval()
         for meter in self._meters:
             meter.end_interval()
+        self._queueing.end_interval()
         readings = take_readings(self._tasks)
-        for used in readings[USAGE].sums:
-            interval.tally(used.process, USAGE).counters[USAGE_COUNTERS[used.series]] += used.amount
+        add_usage(self._tasks, readings[USAGE].sums, interval)
+        self._name_processes(interval)  # for the meters, and below for those that the probes add
         for name, tracer in self._tracers.items():
             tracer.collect(readings[name], interval)
         for meter in self._meters:
-            meter.complete(interval)
+            meter.complete(readings[meter.name], interval)
         interval.dropped.update(self._tasks.take_drops())
         if skipped := self._take_skipped():
             interval.dropped["skipped_runs"] += skipped
         if process_key(*OTHER_PROCESSES) in interval.processes:
             interval.notes.append(CROWDED)
         self._name_processes(interval)
+        keep_busiest_threads(interval)
+        homes = self._homes.of_busiest(interval)
+        for key, home in homes.items():
+            home.describe(interval.view(key, Usage))
+        self._queueing.explain(homes, interval)
+        self._kernel_counts.add(homes, self._tasks.pids(), interval)
         log.debug("read %d processes; dropped %s", len(interval.processes), dict(interval.dropped))
 
     def close(self) -> None:

@@ -47,6 +47,12 @@ class Programs:
         return max(0, self._skipped - before)
 
 
+def raise_descriptor_limit() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    return limit
+
+
 def _skipped_runs(program_fd: int) -> int:
     return int(read_fields(f"/proc/self/fdinfo/{program_fd}").get("recursion_misses", 0))
 

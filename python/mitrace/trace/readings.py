@@ -48,6 +48,11 @@ class Readings:
     samples: list[Sample] = field(default_factory=list)
 
 
+def split_long(series: int) -> tuple[int, bool]:
+    """The series, and whether its events are long ones, which no pause hides. See shared.h."""
+    return series % SHARED["LONG_EVENT"], series >= SHARED["LONG_EVENT"]
+
+
 def row_name(row: int) -> str:
     """For the tables whose rows are numbers, such as threads."""
     return OTHER_ROWS if row == ROW_OTHER else str(row)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from mitrace import _native
 from mitrace.host import cgroups, processes
-from mitrace.host.files import decode
+from mitrace.host.files import c_string
 from mitrace.host.processes import NS_PER_TICK, ProcessStat
 from mitrace.host.target import Target
 from mitrace.model.capture import DROPPED_IN_KERNEL, USAGE, ProcessKey
@@ -29,13 +29,20 @@ DROPS = SHARED.numbered("DROP_", DROPPED_IN_KERNEL)
 # The name of the tally that each source of cells and samples fills.
 SOURCES = {SHARED["PROBE_TASKS"]: USAGE, **SHARED.numbered("PROBE_", PROBES)}
 
-MIN_THREADS = 8192
+# The table of threads is allocated whole, since a program on the scheduler cannot wait for memory.
+MIN_THREADS = 32768
+REMEMBERED_POOLS = 4096
 SELF = (0, SHARED["STAND_IN_SELF"])
 OTHER_PROCESSES = (0, SHARED["STAND_IN_OTHERS"])
 
 
 def probe_number(name: str) -> int:
     return SHARED[f"PROBE_{name.upper()}"]
+
+
+def pid_namespace() -> int:
+    """The constant of that name in bpf/lib/pids.h."""
+    return os.stat("/proc/self/ns/pid").st_ino
 
 
 def process_key(pid: int, birth: int) -> ProcessKey:
@@ -55,11 +62,11 @@ class Tasks:
         hooks = sum(map(_hook_bit, probes))
         comm_head, comm_tail = struct.unpack("QQ", target.comm.ljust(16, b"\0"))
         room = max(MIN_THREADS, 2 * processes.host_thread_count())
-        optional = {"on_rename": target.comm, "on_cgroup_move": target.cgroup, "on_switch": hooks}
+        optional = {"on_cgroup_move": target.cgroup, "on_switch": hooks}
         self.bpf = _native.Object(
             "tasks",
             constants={
-                "pid_namespace": os.stat("/proc/self/ns/pid").st_ino,
+                "pid_namespace": pid_namespace(),
                 "own_pid": os.getpid(),
                 "follow_children": target.children or target.cgroup is not None,
                 "match_all": target.kind == "all",
@@ -76,6 +83,7 @@ class Tasks:
         self.programs.attach(*sorted(self.bpf.programs().keys() - {"on_switch"}))
         samples = self.bpf.map("samples")
         self.stacks = _native.Stacks(samples.fileno())
+        self._pool_names: dict[int, str] = {}
 
     def load(
         self, probe: str, constants: Mapping[str, int] | None = None, skip: Sequence[str] = ()
@@ -142,9 +150,18 @@ class Tasks:
 
     def take_names(self) -> dict[ProcessKey, str]:
         return {
-            process_key(*PROCESS_ID.unpack(key)): decode(name.partition(b"\0")[0])
+            process_key(*PROCESS_ID.unpack(key)): c_string(name)
             for key, name in self.bpf.map("names").take_items()
         }
+
+    def pool_name(self, pool: int) -> str:
+        """The name of one of its threads."""
+        if pool not in self._pool_names:
+            if len(self._pool_names) > REMEMBERED_POOLS:
+                self._pool_names.clear()
+            name = self.bpf.map("pool_names").get(U32.pack(pool))
+            self._pool_names[pool] = c_string(name) if name else OTHER_ROWS
+        return self._pool_names[pool]
 
     def take_drops(self) -> dict[str, int]:
         before, totals = self._drops, self.bpf.map("drops").items()

@@ -6,8 +6,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 from mitrace import _native
-from mitrace.model.capture import Header, Interval, Usage
-from mitrace.model.views import Count
+from mitrace.model.capture import Header, Interval, Process
+from mitrace.model.tally import Tally
+from mitrace.model.views import Count, TallyView
 from mitrace.trace.programs import Programs
 from mitrace.trace.readings import Readings
 from mitrace.trace.tasks import Tasks
@@ -23,6 +24,9 @@ class Tracer(ABC):
     def attach(self) -> None:
         """Goes live. The target's running processes are in `tasks` by now."""
         self.programs.attach()
+
+    def begin(self) -> None:  # noqa: B027
+        """Every probe is live, and the first interval is about to start."""
 
     def end_interval(self) -> None:  # noqa: B027
         """A last chance to write to the interval's cells, with an iterator."""
@@ -50,14 +54,18 @@ class FrequentTracer(Tracer):
     """
 
     cost: EventCost  # set by `attach`
-    # Counters that are right whether or not the probe was paused.
-    unscaled: ClassVar[tuple[Count, ...]] = ()
     # Counters that grow with the clock, however many events there are.
     clock_counters: ClassVar[tuple[Count, ...]] = ()
 
-    def kernel_count(self, usage: Usage) -> int | None:
-        """The kernel's own count of the same events, if it keeps one."""
+    def collect_long(self, readings: Readings, interval: Interval) -> None:
+        """Adds the events that no pause hides, which `collect` left out. They are never scaled."""
+
+    def missed(self, process: Process) -> int | None:
+        """How much of `measure` the process's tally lacks, if the kernel's counters can tell."""
         return None
+
+    def measure(self, events: Tally) -> int:
+        return TallyView(events).count
 
     @abstractmethod
     def pause(self) -> None:

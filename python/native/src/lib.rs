@@ -5,6 +5,7 @@ mod btf;
 mod calibrate;
 mod cells;
 mod declarations;
+mod kernel_symbols;
 mod map;
 mod object;
 mod perf;
@@ -23,6 +24,8 @@ mod _native {
     use crate::cells::{take_counters, take_timings, wait_for_programs};
     #[pymodule_export]
     use crate::declarations::declarations;
+    #[pymodule_export]
+    use crate::kernel_symbols::KernelSymbols;
     #[pymodule_export]
     use crate::map::Map;
     #[pymodule_export]

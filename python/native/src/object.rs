@@ -67,6 +67,9 @@ impl Object {
             set_constant(&mut open, constant, *value)
                 .ok_or_else(|| PyKeyError::new_err(constant.clone()))?;
         }
+        // SAFETY: this call takes no pointers.
+        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+        set_constant(&mut open, "kernel_stack_bytes", page_bytes.max(16 << 10));
         for mut program in open.progs_mut() {
             program.set_autoload(!skip.iter().any(|name| program.name() == name.as_str()));
         }

@@ -16,10 +16,17 @@ pub struct PerfEvent(OwnedFd);
 
 #[pymethods]
 impl PerfEvent {
-    /// With a program, the event runs it each time, and a thread's descendants inherit both.
+    /// With a program, the event runs it once in each `period` (for a clock, of nanoseconds), and
+    /// a thread's descendants inherit both.
     #[new]
-    #[pyo3(signature = (config, *, tid=-1, cpu=-1, program_fd=None))]
-    fn new(config: u64, tid: i32, cpu: i32, program_fd: Option<RawFd>) -> PyResult<Self> {
+    #[pyo3(signature = (config, *, tid=-1, cpu=-1, program_fd=None, period=1))]
+    fn new(
+        config: u64,
+        tid: i32,
+        cpu: i32,
+        program_fd: Option<RawFd>,
+        period: u64,
+    ) -> PyResult<Self> {
         let mut attr = perf_event_attr {
             type_: PERF_TYPE_SOFTWARE,
             size: size_of::<perf_event_attr>() as u32,
@@ -27,7 +34,7 @@ impl PerfEvent {
             ..Default::default()
         };
         if program_fd.is_some() {
-            attr.__bindgen_anon_1.sample_period = 1;
+            attr.__bindgen_anon_1.sample_period = period;
             attr.set_inherit(u64::from(cpu < 0));
         }
         let flags = PERF_FLAG_FD_CLOEXEC as libc::c_ulong;

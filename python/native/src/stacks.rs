@@ -26,6 +26,11 @@ impl Stacks {
         Ok(Self(stacks))
     }
 
+    /// Takes a record that did not come through the ring.
+    fn add(&self, record: &[u8]) {
+        self.0.add(record.to_vec());
+    }
+
     /// Reads the mappings of a running process in the background.
     fn learn(&self, pid: u32, birth: u32) {
         self.0.learn(ProcessId { pid, birth });

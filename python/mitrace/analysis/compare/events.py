@@ -51,6 +51,8 @@ class Events:
     primary_tail: int | None = None
     # The host facts that bear on these events, beside those that bear on everything.
     host_facts: tuple[str, ...] = ()
+    # Whether its metrics can decide a comparison, or are only shown beside those that do.
+    decides = True
     # Can the time lost be at its ceiling, so that it does not grow when each event gets dearer?
     saturates = False
 

@@ -66,7 +66,7 @@ def _of_events(events: Events) -> Iterator[Metric]:
         clean = beyond >= 2 * events.preempted(subject)
         return quantile_ns(latency, rank / 100) if enough and clean else None
 
-    metric = partial(Metric, primary=True, events=events)
+    metric = partial(Metric, primary=events.decides, events=events)
     counted, timed = (events.count_path,), (events.time_path,)
     yield metric(events.lost_name, "time", lambda _, it: events.lost_ns(it), needs=timed)
     yield metric(events.count_name, "load", lambda _, it: events.count(it), needs=counted)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import cpu, visibility
+from mitrace.analysis.verdicts import cpu, defences, unexplained, visibility
 from mitrace.model.capture import ProcessKey
 from mitrace.model.report import LEVELS, Verdict
 from mitrace.probes import reporting
@@ -32,7 +32,7 @@ def judge(target: Subject, brief: Iterable[Verdict] = ()) -> list[Verdict]:
             on_probes.append(blind)
         elif not any(_speaks_for(verdict, probe, target) for verdict in found):
             on_probes.append(reporting(probe).all_clear(target))
-    return _ranked(found + on_probes)
+    return _ranked([*found, *unexplained.judge(target), *on_probes])
 
 
 def _speaks_for(verdict: Verdict, probe: str, target: Subject) -> bool:
@@ -87,6 +87,7 @@ def _raised(subject: Subject) -> Iterator[Verdict]:
     for probe in subject.header.probes:
         yield from reporting(probe).judge(subject)
     yield from cpu.judge(subject)
+    yield from defences.judge(subject)
 
 
 def _severity(verdict: Verdict) -> tuple[int, int]:

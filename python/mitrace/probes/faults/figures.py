@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from mitrace.analysis.figures import percentiles
 from mitrace.analysis.subject import Subject
+from mitrace.model.account import Part, Spent
 from mitrace.model.tally import Json
-from mitrace.probes.faults.tally import CAUSES, Faults, Thread
+from mitrace.probe import Trouble
+from mitrace.probes.faults.tally import CAUSES, Cause, Faults, Thread
 from mitrace.units import ratio
 
 LISTED_THREADS = 32
@@ -76,3 +78,17 @@ def _thread(subject: Subject, tid: str, row: Thread) -> Json:
         "wall_share": ratio(row.total_ns, subject.lifetime_ns) if tid.isdigit() else None,
         **percentiles(row.latency),
     }
+
+
+def spent(subject: Subject) -> dict[Part, Spent]:
+    return {
+        "faults": Spent(cpu_ns(subject), asleep_ns(subject)),
+        "memory_throttled": Spent(asleep_ns=subject.view(Faults).throttled_ns),
+    }
+
+
+def explains(subject: Subject) -> dict[Trouble, int]:
+    faults = subject.view(Faults)
+    stalls: tuple[Cause, ...] = ("compaction", "cgroup_reclaim", "reclaim", "io")
+    stall_ns = faults.throttled_ns + sum(faults.cause_ns[cause] for cause in stalls)
+    return {"memory_stall_ns": stall_ns, "io_stall_ns": faults.cause_ns["io"]}

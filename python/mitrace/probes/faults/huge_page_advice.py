@@ -43,7 +43,8 @@ def compaction(subject: Subject, probe: str, *, for_thp: bool) -> str:
     else:
         steps = (
             f"`echo defer > {SETTINGS}/defrag` (now: {now['defrag']}). "
-            f"Price: fewer huge pages at first. Undo: write {now['defrag']} back. "
+            f"Price: fewer huge pages at first. "
+            f"Undo: `echo {now['defrag']} > {SETTINGS}/defrag`. "
             f"{harsher_steps(now, asked_for=now['defrag'] != 'always')}"
         )
     return f"{steps} {confirm(subject, probe)}"

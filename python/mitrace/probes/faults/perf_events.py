@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import mmap
-import resource
 import threading
 import time
 from collections.abc import Callable
@@ -12,7 +11,8 @@ from typing import NamedTuple
 
 from mitrace._native import PerfEvent
 from mitrace.host import processes
-from mitrace.host.files import cpu_list, read_text
+from mitrace.host.files import online_cpus
+from mitrace.trace.programs import raise_descriptor_limit
 
 PAGE_FAULTS, MINOR, MAJOR, DUMMY = 2, 5, 6, 9
 
@@ -44,8 +44,8 @@ class FaultEvents:
 
     def open_on_cpus(self) -> None:
         self.close()
-        _raise_descriptor_limit()
-        for cpu in cpu_list(read_text("/sys/devices/system/cpu/online") or "0"):
+        raise_descriptor_limit()
+        for cpu in online_cpus():
             self._open(cpu=cpu)
 
     def open_on_own_thread(self) -> None:
@@ -54,7 +54,7 @@ class FaultEvents:
 
     def open_on_threads(self, traced_pids: Callable[[], list[int]]) -> None:
         """Later threads and children inherit the events. Those born meanwhile need a rescan."""
-        room = min(MAX_THREADS, (_raise_descriptor_limit() - SPARE_DESCRIPTORS) // 3)
+        room = min(MAX_THREADS, (raise_descriptor_limit() - SPARE_DESCRIPTORS) // 3)
         seen: set[int] = set()
         for _ in range(RESCANS):
             new = {tid for pid in traced_pids() for tid in processes.thread_ids(pid)} - seen
@@ -97,9 +97,3 @@ def time_own_fault_ns() -> float:
             rounds_ns.append(time.perf_counter_ns() - start_ns)
             memory.madvise(mmap.MADV_DONTNEED)
     return min(rounds_ns) / TIMED_PAGES
-
-
-def _raise_descriptor_limit() -> int:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
-    return limit

@@ -13,6 +13,7 @@ METRICS = Catalogue(
     verdicts=(
         *(f"faults.{it}" for it in ("storm", "slow", "io", "reclaim", "lock", "cow", "numa")),
         "thp.compaction",
+        "memory.throttled",
     ),
     counters=[
         Metric("major_faults", "faults.major", "Page faults that the kernel counts as major.")
@@ -35,5 +36,7 @@ REPORTING = Reporting(
     events=FaultsEvents(),
     metrics=METRICS,
     thread_time=ThreadTime("page faults", figures.asleep_ns),
+    spent=figures.spent,
     coverage=coverage,
+    explains=figures.explains,
 )

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mitrace.analysis.subject import Subject
-from mitrace.analysis.verdicts import common
+from mitrace.analysis.verdicts import common, memory
 from mitrace.analysis.verdicts.common import Limits
 from mitrace.model.report import Level, Verdict
 from mitrace.probes.faults import advice, figures, huge_page_advice
-from mitrace.probes.faults.tally import CAUSES, KINDS, OFF_CPU, Cause, Faults
+from mitrace.probes.faults.tally import CAUSES, KINDS, OFF_CPU, THROTTLED, Cause, Faults
 from mitrace.units import SECOND, duration, number, percent, ratio
 
 # Shares of CPU time. Getting memory is part of any program's work, so a storm has to be large.
@@ -30,7 +30,11 @@ STALLS = (
     Finding("faults.reclaim", ("cgroup_reclaim", "reclaim"), "freeing other memory to make room"),
     Finding("faults.lock", ("lock",), "waiting for the address-space lock"),
     Finding("faults.io", ("io",), "waiting for disk or swap"),
-    Finding("faults.slow", ("sleep",), "sleeping on something other than disk, as for userfaultfd"),
+    Finding(
+        "faults.slow",
+        ("sleep",),
+        "sleeping on something other than disk, as for userfaultfd or a page's migration",
+    ),
 )
 OVERHEADS = (
     Finding("faults.cow", ("cow",), "copy-on-write after a fork"),
@@ -43,19 +47,28 @@ STORM_DOING: dict[Cause, str] = {
     "unknown": "faults of an unknown kind",
     **{finding.causes[0]: finding.doing for finding in OVERHEADS},
 }
+SHARING = "touching shared memory for the first time"
 
 
 def judge(subject: Subject) -> Iterator[Verdict]:
-    compacting = False
+    faults = subject.view(Faults)
+    if faults.throttled_ns:
+        code = common.top_path(faults, THROTTLED)
+        yield from memory.throttled(subject, "faults", faults.throttled_ns, faults.throttles, code)
+
+    compacting = reading = False
     for stall in STALLS:
         lost_ns = _time_ns(subject, stall.causes)
         share = _stall_share(subject, stall.causes)
         level = common.grade_stall(subject, lost_ns, share, _longest_ns(subject, stall.causes))
         if level == "ok":
             continue
+        reading |= stall.id == "faults.io"
         if stall.id == "thp.compaction":
             compacting = True
-            if not huge_page_advice.faults_stall_for_thp(subject):
+            if advice.compacts_for_files(subject):
+                stall = stall._replace(doing="compacting memory for a file's large folios")
+            elif not huge_page_advice.faults_stall_for_thp(subject):
                 stall = stall._replace(doing="compacting memory, though not for huge pages")
         yield _verdict(subject, stall, level)
 
@@ -65,14 +78,18 @@ def judge(subject: Subject) -> Iterator[Verdict]:
         level = _grade_work(subject, overhead.causes, OVERHEAD_SHARE)
         if level != "ok":
             rest.remove(overhead.causes[0])
-            yield _verdict(subject, overhead, level)
+            yield common.unless_cpu_is_spare(subject, _verdict(subject, overhead, level))
 
+    # Reading a page in takes CPU time too, which is no storm of its own.
+    if reading and 2 * faults.major >= faults.of_kind["file"]:
+        rest.remove("file")
     level = _grade_work(subject, tuple(rest), STORM_SHARE)
     if level != "ok":
         top = max(rest, key=lambda kind: _time_ns(subject, (kind,)))
-        storm = _verdict(subject, Finding("faults.storm", (top,), STORM_DOING[top]), level)
+        doing = SHARING if top == "file" and advice.is_shared_memory(subject) else STORM_DOING[top]
+        storm = _verdict(subject, Finding("faults.storm", (top,), doing), level)
         storm.lost_ns = _time_ns(subject, tuple(rest))
-        yield storm
+        yield common.unless_cpu_is_spare(subject, storm)
     elif not compacting and _grade_work(subject, ("huge_page",), STORM_SHARE) != "ok":
         yield _verdict(
             subject, Finding("faults.storm", ("huge_page",), STORM_DOING["huge_page"]), "info"
@@ -81,8 +98,8 @@ def judge(subject: Subject) -> Iterator[Verdict]:
 
 def all_clear(subject: Subject) -> Verdict:
     faults = subject.view(Faults)
-    if common.is_idle(subject):
-        summary = f"{common.idleness(subject)}, so page faults are not slowing it."
+    if common.hardly_runs(subject):
+        summary = f"{common.how_little_it_runs(subject)}, so page faults are not slowing it."
     else:
         share = percent(ratio(figures.cpu_ns(subject), subject.cpu_ns))
         summary = (

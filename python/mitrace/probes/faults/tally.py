@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from mitrace.model.views import Count, CountBy, Fact, Table, TallyView, TimesBy
+from mitrace.model.views import Count, CountBy, Fact, Table, TallyView, Times, TimesBy
 
 Cause = Literal[
     "preempted", "compaction", "cgroup_reclaim", "reclaim", "lock", "io", "sleep",
@@ -31,6 +31,8 @@ KINDS: dict[Cause, str] = {
 }
 CAUSES = WAITS | KINDS
 OFF_CPU: tuple[Cause, ...] = ("preempted", "lock", "io", "sleep")
+THROTTLED = "memory.high"  # stands where a cause does in a stack
+SHARED_MEMORY = "shared memory"
 
 
 class Thread(TallyView):
@@ -51,5 +53,8 @@ class Faults(TallyView):
     cause_ns = CountBy[Cause]("cause.{}")
     of_kind = CountBy[Cause]("kind.{}")  # faults
     waits = TimesBy[Cause]("wait.{}")
+    compaction_for_files_ns = Count()  # from the samples
+    throttled_ns = Count()  # asleep for being over memory.high, which is no part of a fault
+    throttles = Times()
     threads = Table(Thread)
     memory = Table(TallyView)  # `cost_ns` by region or file, from the samples

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import os
 import time
-from functools import lru_cache
 
 from mitrace import _native
-from mitrace.host import thp
-from mitrace.host.files import decode, read_int, read_text
-from mitrace.model.capture import Header, Interval, ProcessKey, Usage
+from mitrace.host import cgroups, thp
+from mitrace.host.files import online_cpus, read_int, read_text
+from mitrace.model.capture import Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.stacks import marker
 from mitrace.probes.faults.perf_events import FaultEvents, Handlers, time_own_fault_ns
-from mitrace.probes.faults.tally import CAUSES, Cause, Faults
+from mitrace.probes.faults.tally import CAUSES, OFF_CPU, SHARED_MEMORY, THROTTLED, Cause, Faults
 from mitrace.trace.declarations import declarations
-from mitrace.trace.readings import Readings, Sample, Sum, Timing, row_name
-from mitrace.trace.tasks import U32, Tasks
+from mitrace.trace.paths import Paths
+from mitrace.trace.readings import Readings, Sample, Sum, Timing, row_name, split_long
+from mitrace.trace.sleepers import STACKS_PER_SURVEY, Sleepers
+from mitrace.trace.tasks import Tasks
 from mitrace.trace.tracer import EventCost, FrequentTracer
 from mitrace.units import MS, SECOND
 
 C = declarations("faults")
 CAUSE_OF = C.numbered("CAUSE_", CAUSES)
 REGIONS = C.numbered("REGION_", ("unknown", "anonymous", "heap", "stack"))
-PATH = C.layout("path_names", "steps reached_root")
 
+WHILE_PAUSED = "on_untimed_sleep"
+REMEMBERED_TICKETS = 2048
+# The kernel adds to a process's count of pages in batches of twice the number of CPUs.
+CPUS_THAT_HIDE_HUGE_PAGES = 192
 ROWS_PER_INTERVAL = 64
 # On a noisy host the calibration can come out at nothing, which would switch the budget off.
 MIN_ADDED_SHARE = 0.1
@@ -36,12 +41,13 @@ OPTIONAL_WAITS: dict[Cause, str] = {
 
 
 class FaultsTracer(FrequentTracer):
-    unscaled = (Faults.in_flight,)
-
     def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
         self._tasks = tasks
         self._open: list[Sum] = []
+        self._tickets: dict[int, Sample] = {}
         header.context["thp"] = thp.context()  # for the advice on compaction
+        in_version_1 = "memory" in cgroups.of_process(os.getpid())
+        header.context[Faults.name] = {"cgroup_version": 1 if in_version_1 else 2}
 
         ends, *skip = "fault_ends", "fault_ends_vmacache"
         if kernel.has_field("task_struct", "vmacache"):
@@ -52,15 +58,23 @@ class FaultsTracer(FrequentTracer):
                 header.unavailable[f"faults.causes_ns.{cause}"] = (
                     f"This kernel was built without {CAUSES[cause]}."
                 )
+        skip += [] if header.options["budget"] else [WHILE_PAUSED]
         numa_balancing = bool(read_int("/proc/sys/kernel/numa_balancing"))
-        self.programs = tasks.load("faults", {"numa_balancing": numa_balancing}, skip)
+        constants = {
+            "numa_balancing": numa_balancing,
+            "coarse_page_count": len(online_cpus()) >= CPUS_THAT_HIDE_HUGE_PAGES,
+        }
+        self.programs = tasks.load("faults", constants, skip)
         bpf = self.programs.bpf
         self._handlers = Handlers(bpf.program_fd("fault_begins"), bpf.program_fd(ends))
         self._events = FaultEvents(self._handlers)
-        self._path = lru_cache(maxsize=1024)(self._read_path)
+        self._paths = Paths(bpf, C)
+        self._sleepers = Sleepers(tasks, C)
 
     def attach(self) -> None:
-        self.programs.attach()
+        sections = self.programs.bpf.programs()
+        tracepoints = {name for name, section in sections.items() if section != "perf_event"}
+        self.programs.attach(*sorted(tracepoints - {WHILE_PAUSED}))
         self.cost = self._measure_cost()
         if self._tasks.target.broad:
             self._events.open_on_cpus()
@@ -69,10 +83,11 @@ class FaultsTracer(FrequentTracer):
         else:
             self._events.open_on_threads(self._tasks.pids)
 
-    def kernel_count(self, usage: Usage) -> int:
-        return usage.faults
+    def missed(self, process: Process) -> int:
+        return process.view(Usage).faults - process.view(Faults).count
 
     def pause(self) -> None:
+        self.programs.attach(WHILE_PAUSED)  # and for good, since detaching takes long
         self._events.enable_begins(False)
         # Faults in flight finish first. If one will not, the end events stay on for it.
         for wait_ns in DRAIN_WAITS_NS:
@@ -93,32 +108,52 @@ class FaultsTracer(FrequentTracer):
         self._events.close()
         super().close()
 
-    def end_interval(self) -> None:
+    def begin(self) -> None:
         self.programs.iterate("survey_open_faults")
 
-    def collect(self, readings: Readings, interval: Interval) -> None:
-        for timing in readings.timings:
-            _add_timing(interval.view(timing.process, Faults), timing)
-        for sample in readings.samples:
-            self._add_sample(interval.view(sample.process, Faults), sample)
+    def end_interval(self) -> None:
+        found, size = self.programs.iterate("survey_open_faults"), self._sleepers.size
+        starts = range(0, len(found), size)[:STACKS_PER_SURVEY]
+        self._sleepers.copy_stacks(found[at : at + size] for at in starts)
 
+    def collect(self, readings: Readings, interval: Interval) -> None:
+        self._collect(readings, interval, long=False)
+        _finish_all(interval)
+
+    def collect_long(self, readings: Readings, interval: Interval) -> None:
         # A fault in flight counts in each interval that it spans, and not again when it ends.
         was_open, self._open = self._open, []
         for total in was_open:
             _add_open(interval.view(total.process, Faults), total, -1)
+        self._collect(readings, interval, long=True)
+        self._tickets = dict(list(self._tickets.items())[-REMEMBERED_TICKETS:])
+        _finish_all(interval)
+
+    def _collect(self, readings: Readings, interval: Interval, *, long: bool) -> None:
+        for timing in readings.timings:
+            series, is_long = split_long(timing.series)
+            if is_long == long:
+                _add_timing(interval.view(timing.process, Faults), timing._replace(series=series))
+        for sample in readings.samples:
+            if sample.label & C["LABEL_TICKET"]:
+                self._tickets[sample.label >> C["LABEL_FILE_SHIFT"]] = sample
+            elif bool(sample.label & C["LABEL_LONG"]) == long:
+                self._add_sample(interval.view(sample.process, Faults), sample)
         for total in readings.sums:
+            series, is_long = split_long(total.series)
+            if is_long != long:
+                continue
             faults = interval.view(total.process, Faults)
-            if total.series == C["FAULT_OFF_CPU"]:
+            if series == C["FAULT_OFF_CPU"]:
                 faults.off_cpu_ns += total.amount
-            elif total.series == C["FAULT_UNFINISHED"]:
+            elif series == C["FAULT_TICKET"]:
+                if taken := self._tickets.get(total.row):
+                    self._add_sample(faults, taken._replace(weight_ns=total.amount))
+            elif series == C["FAULT_UNFINISHED"]:
                 faults.unfinished += total.events
             else:
-                self._open.append(total)
-                _add_open(faults, total, +1)
-
-        for key, process in interval.processes.items():
-            if Faults.name in process.tallies:
-                _finish(key, process.view(Faults))
+                self._open.append(total._replace(series=series))
+                _add_open(faults, self._open[-1], +1)
 
     def _measure_cost(self) -> EventCost:
         untraced_ns = time_own_fault_ns()
@@ -132,30 +167,28 @@ class FaultsTracer(FrequentTracer):
         return EventCost(added_ns, max(0, bystander_ns - untraced_ns))
 
     def _add_sample(self, faults: Faults, sample: Sample) -> None:
-        cause = CAUSE_OF[sample.label & 0xFF]
-        faults.stacks[(*sample.frames, marker(CAUSES[cause]))] += sample.weight_ns
-        if cause != "preempted":
+        cause = CAUSE_OF.get(sample.label & 0xFF)
+        words = CAUSES[cause] if cause else THROTTLED
+        faults.stacks[(*sample.frames, marker(words))] += sample.weight_ns
+        if cause and cause != "preempted":
             region = REGIONS.get(sample.label >> C["LABEL_REGION_SHIFT"] & 0xFF)
-            memory = region or self._path(sample.label >> C["LABEL_FILE_SHIFT"])
+            memory = region or self._file(sample.label >> C["LABEL_FILE_SHIFT"])
             faults.memory[memory].cost_ns += sample.weight_ns
+            if cause == "compaction" and not region and memory != SHARED_MEMORY:
+                faults.compaction_for_files_ns += sample.weight_ns
 
-    def _read_path(self, file_id: int) -> str:
-        raw = self.programs.bpf.map("file_paths").get(U32.pack(file_id))
-        if raw is None:
-            return "a file"
-        steps, reached_root = PATH.unpack(raw)
-        starts = range(0, len(steps), C["PATH_NAME_BYTES"])
-        names = [steps[at : steps.index(0, at)] for at in starts]
-        path = decode(b"/".join(name for name in reversed(names) if name))
-        if path == "dev/zero" or path.startswith("SYSV"):
-            return "shared memory"
-        return f"/{path}" if reached_root else f"/…/{path}"
+    def _file(self, number: int) -> str:
+        path = self._paths.of(number)
+        return SHARED_MEMORY if path == "/dev/zero" or path.startswith("/SYSV") else path
 
 
 TRACER = FaultsTracer
 
 
 def _add_timing(faults: Faults, timing: Timing) -> None:
+    if timing.series >= C["FAULT_STALL"]:
+        _add_stall(faults, timing)
+        return
     if timing.series >= C["FAULT_WAIT"]:
         wait = CAUSE_OF[timing.series - C["FAULT_WAIT"]]
         faults.cause_ns[wait] += timing.total_ns
@@ -173,8 +206,29 @@ def _add_timing(faults: Faults, timing: Timing) -> None:
         part.latency.merge(timing.histogram)
 
 
+def _add_stall(faults: Faults, timing: Timing) -> None:
+    """The wait is all that was seen of its fault."""
+    cause = CAUSE_OF.get(timing.series - C["FAULT_STALL"])
+    if cause is None:
+        faults.throttled_ns += timing.total_ns
+        faults.throttles.merge(timing.histogram)
+        return
+    thread = faults.threads[row_name(timing.row)]
+    faults.cause_ns[cause] += timing.total_ns
+    faults.off_cpu_ns += timing.total_ns * (cause in OFF_CPU)
+    faults.waits[cause].merge(timing.histogram)
+    thread.total_ns += timing.total_ns
+    for part in (faults, thread):
+        part.count += timing.histogram.count
+        part.latency.merge(timing.histogram)
+
+
 def _add_open(faults: Faults, total: Sum, sign: int) -> None:
-    cause = CAUSE_OF[total.series - C["FAULT_OPEN"]]
+    cause = CAUSE_OF.get(total.series - C["FAULT_OPEN"])
+    if cause is None:
+        faults.throttled_ns += sign * total.amount
+        faults.throttles.raise_max(sign * total.amount // total.events)
+        return
     thread = faults.threads[row_name(total.row)]
     faults.in_flight += sign * total.events
     faults.cause_ns[cause] += sign * total.amount
@@ -185,8 +239,16 @@ def _add_open(faults: Faults, total: Sum, sign: int) -> None:
             histogram.raise_max(total.amount // total.events)
 
 
+def _finish_all(interval: Interval) -> None:
+    for key, process in interval.processes.items():
+        if Faults.name in process.tallies:
+            _finish(key, process.view(Faults))
+
+
 def _finish(key: ProcessKey, faults: Faults) -> None:
     _settle_causes(faults)
+    if faults.throttled_ns < 0:
+        faults.throttled_ns = 0
     faults.total_ns = sum(faults.cause_ns[cause] for cause in CAUSES)
     faults.off_cpu_ns = max(0, min(faults.off_cpu_ns, faults.total_ns))
     faults.cost_ns = faults.total_ns - faults.cause_ns["preempted"]

@@ -2,4 +2,8 @@
 
 from mitrace.probe import Probe
 
-PROBE = Probe("what entering the kernel costs, by syscall and by code", budgeted=True)
+PROBE = Probe(
+    "what entering the kernel costs, by syscall and by code",
+    budgeted=True,
+    clears="syscall overhead",
+)

@@ -43,8 +43,9 @@ def for_clocksource(subject: Subject) -> str:
         )
     elif better:
         step = (
-            f"`echo {better[0]} > {CLOCKSOURCE_FILE}` (now: {now}, which undoes it). Price: time "
-            "can jump if that counter is not stable across CPUs and live migration."
+            f"`echo {better[0]} > {CLOCKSOURCE_FILE}` (now: {now}). Price: time can jump if that "
+            "counter is not stable across CPUs and live migration. "
+            f"Undo: `echo {now} > {CLOCKSOURCE_FILE}`."
         )
     else:
         step = (
@@ -86,7 +87,8 @@ def _cheaper_retbleed(host: Json) -> str:
         return (
             "IBRS guards every entry against Retbleed. A newer kernel (6.2 or later) can track "
             "call depth instead, with `retbleed=stuff spectre_v2=retpoline`. Price: a reboot, and "
-            "for security a defence that makes the attack hard rather than impossible."
+            "for security a defence that makes the attack hard rather than impossible. Check "
+            "it in /sys/devices/system/cpu/vulnerabilities/retbleed. Undo: boot without the flags."
         )
     return ""
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
+from mitrace.host.syscall_names import syscall_name
 from mitrace.model.capture import Header
 from mitrace.model.tally import Tally
 from mitrace.probes.syscalls.calibration import CLOCK_TEST_READS, time_null_syscall
 from mitrace.probes.syscalls.families import CLOCK_READS
-from mitrace.probes.syscalls.names import syscall_name
 from mitrace.probes.syscalls.tally import Syscalls
 from mitrace.trace.bpftrace.reader import TAILS, Maps, Reader, add_stacks, under
 from mitrace.trace.bpftrace.script import Spec

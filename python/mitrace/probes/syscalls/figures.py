@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mitrace.analysis.figures import percentiles
 from mitrace.analysis.subject import Subject
+from mitrace.model.account import Part, Spent
 from mitrace.model.tally import Json
 from mitrace.probes.syscalls.tally import CONTEXT_SHAPE, Call, Calls, Syscalls
 from mitrace.units import SECOND, ratio
@@ -39,6 +40,11 @@ def system(target: Subject) -> Json:
     }
 
 
+def spent(subject: Subject) -> dict[Part, Spent]:
+    spent_ns = entry_exit_ns(subject, subject.view(Syscalls).count)
+    return {} if spent_ns is None else {"entry_exit": Spent(spent_ns)}
+
+
 def calibration(subject: Subject) -> Json:
     return subject.context(Syscalls.name, CONTEXT_SHAPE)
 
@@ -64,10 +70,14 @@ def entry_exit_range(subject: Subject, count: int) -> tuple[float | None, float 
 
 
 def cpu_share(subject: Subject, spent_ns: float, overhead_factor: float = 1.0) -> float:
-    """As a share of the CPU time that the subject would have used untraced."""
-    probes = subject.header.probes
+    """As a share of the CPU time that the subject would have used untraced.
+
+    What tracing added is an estimate, and the whole is never less than the parts that were seen.
+    """
+    probes, syscalls = subject.header.probes, subject.view(Syscalls)
     overhead_ns = sum(subject.of_probe(probe).overhead_ns for probe in probes)
-    return ratio(spent_ns, max(spent_ns, subject.cpu_ns - overhead_factor * overhead_ns))
+    parts_ns = syscalls.cpu_ns + (entry_exit_ns(subject, syscalls.count) or 0)
+    return ratio(spent_ns, max(parts_ns, subject.cpu_ns - overhead_factor * overhead_ns))
 
 
 def per_second(subject: Subject, count: int) -> float:

@@ -29,4 +29,6 @@ REPORTING = Reporting(
     metrics=METRICS,
     system=figures.system,
     thread_time=ThreadTime("syscalls, on a CPU"),
+    spent=figures.spent,
+    coverage=rules.coverage,
 )

@@ -10,6 +10,7 @@ from mitrace.analysis.verdicts import common
 from mitrace.analysis.verdicts.common import Limits
 from mitrace.model.report import Level, Verdict
 from mitrace.model.views import Count
+from mitrace.probe import Coverage
 from mitrace.probes.syscalls import advice, figures
 from mitrace.probes.syscalls.families import CLOCK_READS
 from mitrace.probes.syscalls.tally import Call, Syscalls
@@ -20,6 +21,9 @@ ENTRY_EXIT_SHARE = Limits(warning=0.10, critical=0.40)
 # One setting makes reading the clock all but free, so half as much is worth acting on.
 CLOCK_SHARE = Limits(warning=0.05, critical=0.25)
 NOTABLE_SHARE = 0.10
+# A short burst can fall within one of the budget's pauses, and one sendfile counts as two.
+MIN_READS_AND_WRITES = 100_000
+MIN_SEEN_SHARE = 0.2
 
 LEFT_OUT = (
     "This is an estimate. It leaves out the TLB and cache misses after each return, and any "
@@ -32,10 +36,10 @@ def judge(subject: Subject) -> Iterator[Verdict]:
         return
     counts = _by_name(subject, Call.count)
     if slow_clock := _clocksource(subject):
-        yield slow_clock
+        yield common.unless_cpu_is_spare(subject, slow_clock)
         counts = Counter({name: n for name, n in counts.items() if name not in CLOCK_READS})
     if overhead := _overhead(subject, counts):
-        yield overhead
+        yield common.unless_cpu_is_spare(subject, overhead)
 
 
 def all_clear(subject: Subject) -> Verdict:
@@ -44,13 +48,18 @@ def all_clear(subject: Subject) -> Verdict:
     entry_exit = figures.entry_exit_share(subject, syscalls.count)
     inside = figures.cpu_share(subject, syscalls.cpu_ns)
     evidence = [common.where_time_went(subject)]
-    if common.is_idle(subject):
+    if common.hardly_runs(subject):
         waiting = f" and is waiting in {waits}" if waits else ""
-        summary = f"{common.idleness(subject)}{waiting}, so syscalls are not slowing it."
+        summary = f"{common.how_little_it_runs(subject)}{waiting}, so syscalls are not slowing it."
     elif entry_exit is None:
         summary = (
             f"The work inside its syscalls takes {percent(inside)} of {subject.name}'s CPU time. "
             "What entering the kernel costs it was not measured."
+        )
+    elif ENTRY_EXIT_SHARE.grade(entry_exit) != "ok":
+        summary = (
+            f"Too little to judge: {subject.name} spent {duration(syscalls.cost_ns)} in syscalls "
+            f"in {duration(subject.duration_ns)}. Trace it for longer, or under more load."
         )
     else:
         summary = (
@@ -62,6 +71,21 @@ def all_clear(subject: Subject) -> Verdict:
             evidence.append(f"They are waiting in {waits}, which costs no CPU time.")
     lost_ns = figures.entry_exit_ns(subject, syscalls.count) or 0
     return Verdict("syscalls.ok", "ok", "syscalls", subject.pids, lost_ns, summary, evidence)
+
+
+def coverage(target: Subject) -> Coverage:
+    """The kernel counts reads and writes, so there were at least that many syscalls."""
+    count, least = target.view(Syscalls).count, target.usage.reads_and_writes
+    if least < MIN_READS_AND_WRITES or count >= MIN_SEEN_SHARE * least:
+        return Coverage()
+    summary = (
+        f"mitrace saw only {number(count)} syscalls, where the kernel counted {number(least)} "
+        f"reads and writes for {target.name}."
+    )
+    action = "Trace again with `--budget off`."
+    return Coverage(
+        blind=Verdict("no-data", "warning", "syscalls", target.pids, 0, summary, [], action)
+    )
 
 
 def _overhead(subject: Subject, counts: Counter[str]) -> Verdict | None:

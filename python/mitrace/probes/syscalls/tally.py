@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from mitrace.host.syscall_names import errno_name
 from mitrace.model.shapes import Shape
 from mitrace.model.views import Count, CountBy, Fact, Table, TallyView
 from mitrace.probes.syscalls.families import SIGNAL_RETURNS
-from mitrace.probes.syscalls.names import errno_name
 
 ROWS_PER_INTERVAL = 400  # more than a program has, unless it makes numbers up
 

@@ -8,12 +8,12 @@ import time
 
 from mitrace import _native
 from mitrace.host.files import read_fields
+from mitrace.host.syscall_names import syscall_name
 from mitrace.model.capture import Header, Interval
 from mitrace.model.stacks import marker
 from mitrace.model.tally import OTHER_ROWS
 from mitrace.probes.syscalls.calibration import CLOCK_TEST_READS, time_null_syscall
 from mitrace.probes.syscalls.families import SMALL_BYTES, TRANSFERS
-from mitrace.probes.syscalls.names import syscall_name
 from mitrace.probes.syscalls.tally import Call, Syscalls
 from mitrace.probes.syscalls.window import Window
 from mitrace.trace.declarations import declarations
@@ -47,6 +47,8 @@ class SyscallsTracer(FrequentTracer):
         self._tracepoints = ["on_exit", "on_enter"]
         # Other architectures have the tracepoint, and never fire it.
         sees_flushes = os.uname().machine == "x86_64" and kernel.has_tracepoint("tlb_flush")
+        # AMD's newer processors flush each other's without an interrupt, and so without an event.
+        sees_flushes &= "invlpgb" not in read_fields("/proc/cpuinfo").get("flags", "").split()
         if sees_flushes:
             self._tracepoints.insert(0, "on_tlb_flush")
         else:

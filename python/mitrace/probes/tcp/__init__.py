@@ -3,5 +3,7 @@
 from mitrace.probe import Probe
 
 PROBE = Probe(
-    "who retransmits, what recovery costs, and whether SACK is why", stacks_are_code=False
+    "who retransmits, what recovery costs, and whether SACK is why",
+    stacks_are_code=False,
+    clears="packet loss",
 )

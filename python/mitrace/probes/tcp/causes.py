@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import NamedTuple
 
 from mitrace.analysis.subject import Subject
-from mitrace.model.tally import OTHER_ROWS
+from mitrace.model.tally import OTHER_ROWS, Json
 from mitrace.model.views import Count
 from mitrace.probes.tcp import figures
 from mitrace.probes.tcp.tally import Tcp, Traffic
@@ -61,6 +62,9 @@ def place(subject: Subject) -> Cause:
     drops, peer = outgoing_drops(subject), worst_peer(subject, Traffic.cost_ns)
     if drops and drops >= LOCAL_DROPS_PER_EPISODE * tcp.episodes:
         return local_drop(subject)
+    for uplink in figures.uplinks(subject)[:1]:
+        if uplink["qdisc_drops"] + uplink["tx_drops"] >= LOCAL_DROPS_PER_EPISODE * tcp.episodes:
+            return _dropped_by(uplink, "", " of the host")
     if mostly_spurious(tcp):
         return Cause(
             "the packets were late, not lost",
@@ -70,8 +74,8 @@ def place(subject: Subject) -> Cause:
         )
 
     action = (
-        f"Find the hop that loses them with `mtr --tcp {peer}`, and check the firewalls at both "
-        "ends and the peer's `ip -s link`. These change nothing."
+        f"Find the hop that loses them with `{inside(subject)}{_mtr(tcp, peer)}`, and check the "
+        "firewalls at both ends and the peer's `ip -s link`. These change nothing."
     )
     if tcp.recovery_ns["syn"] >= NEARLY_ALL * tcp.cost_ns:
         action = (
@@ -85,33 +89,50 @@ def place(subject: Subject) -> Cause:
 
 
 def local_drop(subject: Subject) -> Cause:
-    worst = (figures.own_interfaces(subject) or [])[0]
-    name, qdisc = worst["name"], worst["qdisc"]
+    return _dropped_by((figures.own_interfaces(subject) or [])[0], inside(subject), "")
+
+
+def inside(subject: Subject) -> str:
+    """What a command needs before it, to see the subject's network."""
+    return f"nsenter -t {subject.pid} -n " if figures.outer_namespace(subject) else ""
+
+
+def _mtr(tcp: Tcp, peer: str) -> str:
+    """A path and its firewalls can differ by port, and mtr's own choice is 80."""
+    remotes = (name.partition(" ")[2].rpartition(":") for name, _ in tcp.connections.ranked())
+    port = next((port for address, _, port in remotes if address.strip("[]") == peer), None)
+    return shlex.join(["mtr", *(["--tcp", "-P", port] if port else []), peer])
+
+
+def _dropped_by(worst: Json, enter: str, whose: str) -> Cause:
+    name, qdisc, device = worst["name"] + whose, worst["qdisc"], shlex.quote(worst["name"])
     if worst["qdisc_drops"] >= worst["tx_drops"]:
         return Cause(
             f"it is a local drop: the {qdisc} qdisc on {name} dropped "
             f"{plural(worst['qdisc_drops'], 'packet')}",
             [],
-            f"See its rate and limit with `tc -s qdisc show dev {name}`, and raise one with "
-            "`tc qdisc change`, or send less. Price: a longer queue adds delay. Undo: change it "
-            "back.",
+            f"See its rate and limit with `{enter}tc -s qdisc show dev {device}`, and raise one "
+            "with `tc qdisc change`, or send less. Price: a longer queue adds delay. Undo: change "
+            "it back.",
         )
     return Cause(
         f"it is a local drop: {name} dropped {plural(worst['tx_drops'], 'outgoing packet')}",
         [],
-        f"See why with `ip -s -s link show {name}` and `ethtool -S {name}`, which change nothing.",
+        f"See why with `{enter}ip -s -s link show {device}` and `{enter}ethtool -S {device}`, "
+        "which change nothing.",
     )
 
 
 def missing_sack(subject: Subject) -> Cause:
     tcp = subject.view(Tcp)
     if tcp.host_no_sack_ns * 2 >= tcp.no_sack_ns:
-        pid = subject.pids[0] if subject.pids else "PID"
+        pid = subject.pid
         return Cause(
             "because this host has it off (net.ipv4.tcp_sack = 0)",
             [],
             f"`nsenter -t {pid} -n sysctl net.ipv4.tcp_sack=1`. {ONLY_NEW} Price: none on a kernel "
-            "with the June 2019 SACK fixes, as every 5.10 has. Undo: set it to 0.",
+            "with the June 2019 SACK fixes, as every 5.10 has. "
+            f"Undo: `nsenter -t {pid} -n sysctl net.ipv4.tcp_sack=0`.",
         )
     peer = worst_peer(subject, Traffic.no_sack_ns)
     return Cause(

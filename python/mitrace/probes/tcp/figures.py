@@ -47,6 +47,8 @@ def figures(subject: Subject) -> Json:
         "other_peers": _amounts(other_peers),
         "connections": [_connection(name, row) for name, row in connections],
         "other_connections": _amounts(other_connections),
+        "received": tcp.received,
+        "out_of_order": tcp.out_of_order,
         "listen_drops": tcp.listen_drops,
         "listeners": [
             {"local": local, "drops": row.count, "queued": row.queued, "backlog": row.backlog}
@@ -72,6 +74,18 @@ def own_interfaces(subject: Subject) -> list[Json] | None:
         return None
     netns = subject.view(Tcp).netns
     return [interface for interface in _interfaces(subject) if interface["netns"] == netns]
+
+
+def uplinks(subject: Subject) -> list[Json]:
+    """If it has a namespace of its own: the interfaces in mitrace's that dropped something."""
+    outer = outer_namespace(subject)
+    return [interface for interface in _interfaces(subject) if interface["netns"] == outer]
+
+
+def outer_namespace(subject: Subject) -> int | None:
+    """The one that mitrace ran in, unless the subject is in it too."""
+    ours: int | None = subject.context(Tcp.name, {"netns": int}).get("netns")
+    return None if ours == subject.view(Tcp).netns else ours
 
 
 def own_namespace(subject: Subject) -> NamespaceRow | None:

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from mitrace.host.counters import namespace_of
 from mitrace.model.capture import Interval
-from mitrace.probes.tcp.namespace import Namespace, Snapshot, namespace_of
+from mitrace.probes.tcp.namespace import Namespace, Snapshot
 from mitrace.probes.tcp.tally import Network
 
 MAX_NAMESPACES = 32
@@ -49,8 +50,14 @@ class LocalDrops:
                 self._release(inode)
                 continue
             if inode in active:
-                _add_drops(Network(interval.system[Network.name]), inode, before, watched.last)
+                network = Network(interval.system[Network.name])
+                overflows = watched.last.listen_overflows - before.listen_overflows
+                network.namespaces[str(inode)].listen_overflows += overflows
+                _add_drops(network, inode, before, watched.last)
                 watched.pid = active[inode] or watched.pid
+            elif inode == namespace_of(os.getpid()):
+                if active:  # a container's packets leave through the host's interfaces
+                    _add_drops(Network(interval.system[Network.name]), inode, before, watched.last)
             elif namespace_of(watched.pid) != inode or self._is_crowded(active):
                 self._release(inode)
         self.watch([os.getpid(), *active.values()])
@@ -67,8 +74,6 @@ class LocalDrops:
 
 
 def _add_drops(network: Network, inode: int, before: Snapshot, after: Snapshot) -> None:
-    overflows = after.listen_overflows - before.listen_overflows
-    network.namespaces[str(inode)].listen_overflows += overflows
     for name, interface in after.drops_since(before).items():
         row = network.interfaces[f"{inode} {name}"]
         row.tally.counters.update(interface.drops)

@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from mitrace.host.counters import namespace_of
 from mitrace.host.network import CLONE_NEWNET
 
 RTM_GETLINK, RTM_GETQDISC = 18, 38
@@ -95,14 +96,6 @@ class Namespace:
                 errno = -struct.unpack_from("i", answer, at + MESSAGE_HEADER.size)[0]
                 raise OSError(errno, os.strerror(errno))
             at += length + -length % 4
-
-
-def namespace_of(pid: int) -> int | None:
-    """Its inode number, as `lsns` shows it."""
-    try:
-        return os.stat(f"/proc/{pid}/ns/net").st_ino
-    except OSError:
-        return None
 
 
 def _route_socket() -> socket.socket:

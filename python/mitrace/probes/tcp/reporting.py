@@ -34,5 +34,7 @@ REPORTING = Reporting(
     events=TcpEvents(),
     metrics=METRICS,
     system=figures.system,
+    explains=rules.explains,
+    supersedes=rules.supersedes,
     # No `thread_time`: recovery is a connection's time, in which threads do other things.
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import socket
 import time
 from collections.abc import Iterable
 from enum import IntEnum
@@ -10,9 +9,10 @@ from typing import NamedTuple
 
 from mitrace import _native
 from mitrace.host.files import decode
+from mitrace.model.addresses import address_text, endpoint
 from mitrace.model.capture import UNKNOWN_OWNER, ProcessKey
 from mitrace.model.tally import Tally
-from mitrace.probes.tcp.tally import KINDS, Connection, Listener, Traffic, endpoint
+from mitrace.probes.tcp.tally import KINDS, Connection, Listener, Traffic
 from mitrace.trace.declarations import declarations
 from mitrace.trace.tasks import SELF, process_key
 from mitrace.units import SECOND
@@ -33,6 +33,8 @@ PLAIN_SUMS = {
     C["SUM_SENT"]: Traffic.sent,
     C["SUM_SENT_BYTES"]: Traffic.sent_bytes,
     C["SUM_LISTEN_DROPS"]: Traffic.listen_drops,
+    C["SUM_RECEIVED"]: Traffic.received,
+    C["SUM_OUT_OF_ORDER"]: Traffic.out_of_order,
 }
 
 KEY = C.layout(
@@ -43,7 +45,6 @@ KEY = C.layout(
 SUMS = C.layout("row", "sums")
 OF_CONNECTION = C.layout("row", "sent_earlier rtt_ns congestion_control sack")
 OF_LISTENER = C.layout("row", "queued backlog")
-IPV4_PREFIX = bytes(10) + b"\xff\xff"
 
 CLOCK_MONOTONIC_COARSE = 6  # it ticks once a jiffy
 JIFFY_NS = round(time.clock_getres(CLOCK_MONOTONIC_COARSE) * SECOND)
@@ -54,6 +55,7 @@ class Scope(IntEnum):
     PEER = C["SCOPE_PEER"]
     CONNECTION = C["SCOPE_CONNECTION"]
     LISTENER = C["SCOPE_LISTENER"]
+    INBOUND = C["SCOPE_INBOUND"]
 
 
 class Row(NamedTuple):
@@ -126,9 +128,3 @@ def add_up(rows: Iterable[Row], traffic: Traffic) -> None:
     new.sent += new.of_kind["syn"] + new.of_kind["syn_ack"]
     new.busy_ns = sums[C["SUM_BUSY_JIFFIES"]] * JIFFY_NS + new.recovery_ns["syn"]
     traffic.tally.counters.update(+new.tally.counters)
-
-
-def address_text(address: bytes) -> str:
-    if address.startswith(IPV4_PREFIX):
-        return socket.inet_ntop(socket.AF_INET, address[len(IPV4_PREFIX) :])
-    return socket.inet_ntop(socket.AF_INET6, address)

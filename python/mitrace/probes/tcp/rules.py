@@ -9,7 +9,8 @@ from mitrace.analysis.verdicts import common
 from mitrace.analysis.verdicts.common import Limits
 from mitrace.model.report import Level, Verdict
 from mitrace.model.tally import OTHER_ROWS
-from mitrace.probes.tcp import causes, figures
+from mitrace.probe import Trouble
+from mitrace.probes.tcp import causes, figures, inbound
 from mitrace.probes.tcp.tally import Tcp, Traffic
 from mitrace.units import SECOND, duration, number, percent, plural, ratio
 
@@ -27,6 +28,7 @@ CRITICAL_DROPS_PER_SECOND = 10
 # A queue that refuses a packet tells the sender, which slows down and need not retransmit.
 NOTEWORTHY_DROP_SHARE = 0.01
 MIN_DROPS = 10
+SEGMENTS_BEHIND_A_LOSS = 100
 
 
 def judge(subject: Subject) -> Iterator[Verdict]:
@@ -35,6 +37,7 @@ def judge(subject: Subject) -> Iterator[Verdict]:
         yield _untimed_loss(subject)
     if tcp.listen_drops:
         yield from _listen_overflow(subject)
+    yield from inbound.judge(subject)
     if not tcp.sent and not tcp.cost_ns:
         return
 
@@ -70,6 +73,24 @@ def all_clear(subject: Subject) -> Verdict:
     evidence = [common.where_time_went(subject)]
     lost_ns = _wall_ns(subject, tcp.cost_ns)
     return Verdict("tcp.ok", "ok", "tcp", subject.pids, lost_ns, summary, evidence)
+
+
+def explains(subject: Subject) -> dict[Trouble, int]:
+    """Within one namespace, its retransmits are why its peer's segments are out of order."""
+    tcp = subject.view(Tcp)
+    return {
+        "retransmits": tcp.count,
+        "out_of_order": tcp.out_of_order + SEGMENTS_BEHIND_A_LOSS * tcp.count,
+        "listen_overflows": tcp.listen_drops,
+    }
+
+
+def supersedes(subject: Subject, verdict: Verdict) -> list[str]:
+    """A peer is not slow if its answers are held up by loss. One that never accepts still is."""
+    tcp = subject.view(Tcp)
+    recovery_ns = tcp.cost_ns - tcp.recovery_ns["syn"]
+    mostly = 2 * recovery_ns > subject.of_probe("waits").cost_ns and 2 * recovery_ns > tcp.cost_ns
+    return ["waits.dependency"] if mostly and verdict.reaches("warning") else []
 
 
 def _grade(subject: Subject, tcp: Traffic) -> Level:

@@ -34,6 +34,8 @@ class Traffic(TallyView):
     sent_bytes = Count()
     busy_ns = Count()  # time with something to deliver, summed over connections
     listen_drops = Count()
+    received = Count()  # segments
+    out_of_order = Count()
 
 
 class Connection(Traffic):
@@ -60,6 +62,7 @@ class Tcp(Traffic):
     superseded_times = Times("superseded")
     peers = Table(Traffic)  # by address
     connections = Table(Connection)  # by "LOCAL:PORT REMOTE:PORT"
+    senders = Table(TallyView)  # by address; `count` is of the segments that came out of order
     listeners = Table(Listener)  # by "ADDRESS:PORT"
     netns = Fact(int)
 
@@ -82,10 +85,6 @@ class Network(TallyView):
 
     namespaces = Table(NamespaceRow)  # by inode
     interfaces = Table(InterfaceRow)  # by "INODE NAME"
-
-
-def endpoint(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 def connection_name(local: str, remote: str) -> str:

@@ -9,11 +9,13 @@ from collections.abc import Callable, Hashable, Iterator
 from heapq import nlargest
 
 from mitrace import _native
+from mitrace.host.counters import namespace_of
+from mitrace.model.addresses import address_text
 from mitrace.model.capture import UNKNOWN_OWNER, Header, Interval, ProcessKey
 from mitrace.model.stacks import Frame, marker
 from mitrace.model.tally import OTHER_ROWS
 from mitrace.probes.tcp.local_drops import LocalDrops
-from mitrace.probes.tcp.rows import C, Row, Scope, add_up, address_text, take_rows, weight
+from mitrace.probes.tcp.rows import C, Row, Scope, add_up, take_rows, weight
 from mitrace.probes.tcp.tally import KINDS, Tcp, connection_name
 from mitrace.trace.readings import Readings
 from mitrace.trace.tasks import Tasks
@@ -26,6 +28,7 @@ class TcpTracer(Tracer):
     def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
         self._tasks = tasks
         self._local_drops = LocalDrops()
+        header.context[Tcp.name] = {"netns": namespace_of(os.getpid())}
         constants = {
             "report_unowned": tasks.target.kind == "all",
             "attached_ns": time.monotonic_ns(),
@@ -75,7 +78,12 @@ def add_rows(rows: list[Row], interval: Interval) -> None:
         if row.scope == Scope.LISTENER:
             row.describe_listener(interval.view(row.owner, Tcp).listeners[row.local])
 
-    traffic = [row for row in rows if row.scope != Scope.LISTENER]
+    gaps = [row for row in rows if row.scope == Scope.INBOUND and any(row.remote_address)]
+    for row in nlargest(ROWS_PER_INTERVAL, gaps, key=lambda row: row.sums[C["SUM_OUT_OF_ORDER"]]):
+        sender = interval.view(row.owner, Tcp).senders[address_text(row.remote_address)]
+        sender.count += row.sums[C["SUM_OUT_OF_ORDER"]]
+
+    traffic = [row for row in rows if row.scope not in (Scope.LISTENER, Scope.INBOUND)]
     for owner, first, group in _heaviest(traffic, _peer):
         peer = address_text(first.remote_address) if first else OTHER_ROWS
         _add_peer(interval.view(owner, Tcp), peer, group)

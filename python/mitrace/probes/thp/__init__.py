@@ -2,4 +2,6 @@
 
 from mitrace.probe import Probe
 
-PROBE = Probe("stalls for transparent huge pages: compaction, reclaim and khugepaged")
+PROBE = Probe(
+    "stalls for transparent huge pages: compaction, reclaim and khugepaged", clears="huge pages"
+)

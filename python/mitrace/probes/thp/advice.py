@@ -22,6 +22,7 @@ def khugepaged(subject: Subject) -> str:
         name, value = "scan_sleep_millisecs", 6 * (sleep_ms or DEFAULT_SCAN_SLEEP_MS)
     return (
         f"`echo {value} > {SETTINGS}/khugepaged/{name}` (now: {pace.get(name)}). "
-        "Price: small pages become huge ones later. Undo: write the old value back. "
+        "Price: small pages become huge ones later. "
+        f"Undo: `echo {pace.get(name)} > {SETTINGS}/khugepaged/{name}`. "
         f"{harsher_steps(now, asked_for=False)} {confirm(subject, 'thp')}"
     )

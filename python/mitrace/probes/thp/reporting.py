@@ -1,6 +1,7 @@
 """What the engine reports, compares and exports of this probe."""
 
 from mitrace.metrics.catalogue import Catalogue, Distribution, Metric
+from mitrace.model.account import Spent
 from mitrace.probe import Reporting, ThreadTime
 from mitrace.probes.thp import figures, panels, rules
 from mitrace.probes.thp.compare import ThpEvents
@@ -42,5 +43,7 @@ REPORTING = Reporting(
     metrics=METRICS,
     system=figures.system,
     thread_time=ThreadTime("huge pages, outside faults"),
+    spent=lambda it: {"thp": Spent(it.view(Thp).cost_ns)},
+    explains=lambda it: {"memory_stall_ns": it.view(Thp).cost_ns},
     supersedes=rules.supersedes,
 )

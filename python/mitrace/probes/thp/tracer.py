@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import re
+
 from mitrace import _native
 from mitrace.host import thp as settings
 from mitrace.model.capture import Header, Interval, ProcessKey, Usage
@@ -47,6 +50,8 @@ class ThpTracer(Tracer):
             "scan_succeeded": kernel.enum_values("scan_result").get("SCAN_SUCCEED", 0),
             # The change to compact_stall left no mark of its own, but came in with this one.
             "every_try_stalls": not kernel.has_tracepoint("mm_migrate_pages_start"),
+            # This change to it left none at all.
+            "deferring_stalls": _release() < (7, 2),
         }
         self.programs = tasks.load("thp", constants, _unsupported_programs(kernel, header))
 
@@ -132,3 +137,7 @@ def _add_sum(interval: Interval, total: Sum) -> None:
     else:
         EVENTS[total.series].add(thp, total.events)
         thp.khugepaged_cpu_ns += total.amount
+
+
+def _release() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))

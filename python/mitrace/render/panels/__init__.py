@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 from mitrace.model.report import Report
-from mitrace.probes import reporting
-from mitrace.render.panels import overview
+from mitrace.probes import about, reporting
+from mitrace.render.panels import account, overview
 from mitrace.render.panels.panel import Panel
 
 
 def panels(report: Report) -> list[Panel]:
-    """The most telling come first: those that do not fit the screen are left out of it."""
+    """The most telling come first."""
+    if not report.account:
+        return details(report)
+    cleared = account.not_the_cause(report)
+    leading = [account.working_time(report, report.account)]
+    leading += [Panel("Not the cause", [["", cleared]])] * bool(cleared)
+    return leading + details(report)
+
+
+def details(report: Report, *, brief: bool = False) -> list[Panel]:
+    """All but the account of time. With `brief`, a probe that the account rules out has none."""
     probes = report.header.probes
-    if len(probes) == 1:
-        found = reporting(probes[0]).panels(report)
-    else:
-        blamed = [verdict.probe for verdict in report.verdicts if verdict.probe in probes]
-        found = overview.panels(report)
-        for probe in dict.fromkeys(blamed + probes):
-            found += reporting(probe).panels(report)
+    ranked = [verdict.probe for verdict in report.verdicts if verdict.probe in probes] + probes
+    found = [] if report.account or len(probes) == 1 else overview.panels(report)
+    if report.account:
+        blamed = [it.probe for it in report.verdicts if it.probe in probes and it.level != "ok"]
+        opening = [probe for probe in probes if about(probe).opens_account]
+        ranked = blamed + opening + ([] if brief else ranked)
+    for place, probe in enumerate(dict.fromkeys(ranked)):
+        found += reporting(probe).panels(report)
+        if report.account and place == 0:
+            found += [*account.threads(report), *[overview.processes(report)] * (len(probes) > 1)]
     return [panel for panel in found if panel.rows]

@@ -7,6 +7,7 @@ from collections import Counter
 from mitrace.model.report import Report
 from mitrace.model.stacks import Stack, hot_paths
 from mitrace.model.tally import Json
+from mitrace.render.panels.account import accounted_share
 from mitrace.render.panels.panel import Cell, Panel, percent_cell
 from mitrace.units import duration, number, percent, plural
 
@@ -22,10 +23,13 @@ def headline(report: Report) -> str:
 
 def footer(report: Report) -> str:
     quality = report.quality
-    parts = [f"lost {number(sum(quality['lost'].values()))}"]
-    if quality["seen_share"] is not None:
+    dropped = number(sum(quality["lost"].values()))
+    parts = [f"dropped {dropped} events" if report.account else f"lost {dropped}"]
+    if report.account:
+        parts.insert(0, f"accounted for {accounted_share(report.account):.1%} of the time")
+    elif quality["seen_share"] is not None:
         parts.insert(0, f"saw {percent(quality['seen_share'])} of the kernel's count")
-    if quality["whole_stack_share"] is not None:
+    if quality["whole_stack_share"] is not None and not report.account:
         parts.append(f"whole stacks {percent(quality['whole_stack_share'])}")
     if quality["overhead_share"] is not None:
         parts.append(f"cost about {percent(quality['overhead_share'])}")

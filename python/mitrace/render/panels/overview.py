@@ -17,7 +17,7 @@ PARTS = {
 
 
 def panels(report: Report) -> list[Panel]:
-    return [_ruled_out(report), _wall_time(report), _worst(report)]
+    return [_ruled_out(report), _wall_time(report), processes(report)]
 
 
 def _ruled_out(report: Report) -> Panel:
@@ -41,7 +41,7 @@ def _wall_time(report: Report) -> Panel:
     return Panel("Wall time", rows, ["Wall time, over all threads", "Time", "Share"])
 
 
-def _worst(report: Report) -> Panel:
+def processes(report: Report) -> Panel:
     probes = report.header.probes
 
     def row(process: Json) -> list[Cell]:

@@ -35,8 +35,8 @@ class BpftraceBackend(Backend):
     def attach(self, header: Header) -> None:
         program = _find_bpftrace()
         for name in self._options.probes:
-            if reader_type := probes.bpftrace_reader(name):
-                self._readers[name] = reader_type(header)
+            if probes.has_bpftrace_script(name):
+                self._readers[name] = probes.bpftrace_reader(name)(header)
             else:
                 self._failures[name] = CannotTraceError(f"{name} needs --backend core.")
         pids = [] if self._target.kind == "all" else [it.pid for it in self._target.running()]

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use object::{Object, ObjectSection, ObjectSegment};
+use object::{Object, ObjectSection, ObjectSegment, SegmentFlags, elf};
 
 use crate::cfi::Cfi;
 use crate::golang::GoTable;
@@ -23,6 +23,14 @@ pub struct Section {
 }
 
 impl Section {
+    pub fn after(&self, bytes: usize) -> Self {
+        Self {
+            address: self.address.saturating_add(bytes as u64),
+            file: self.file.clone(),
+            offsets: self.offsets.start.saturating_add(bytes)..self.offsets.end,
+        }
+    }
+
     pub fn addresses(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.len() as u64)
     }
@@ -49,11 +57,17 @@ pub struct Binary {
     pub go: Option<GoTable>,
     /// The names found so far, by address.
     pub names: Mutex<HashMap<u64, Arc<str>>>,
+    /// Where in the file the kernel's `start_code` is.
+    pub first_code_offset: Option<u64>,
     segments: Vec<Segment>,
     entry: Option<u64>,
     eh_frame: Option<Section>,
     eh_frame_hdr: Option<Section>,
     cfi: OnceLock<Option<Cfi>>,
+}
+
+fn is_code(segment: &object::Segment<'_, '_>) -> bool {
+    matches!(segment.flags(), SegmentFlags::Elf { p_flags, .. } if p_flags & elf::PF_X == elf::PF_X)
 }
 
 impl Binary {
@@ -90,6 +104,7 @@ impl Binary {
             debug_file: find_debug_file(&elf),
             go: GoTable::find(section),
             names: Mutex::default(),
+            first_code_offset: elf.segments().find(is_code).map(|it| it.file_range().0),
             segments: segments.collect(),
             entry: Some(elf.entry()).filter(|&entry| entry != 0 && !is_library),
             eh_frame: section(".eh_frame").filter(|_| elf.is_64()),

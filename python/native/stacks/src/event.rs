@@ -9,6 +9,7 @@ pub const SAMPLE: u32 = 0;
 pub const FORK: u32 = 1;
 pub const EXEC: u32 = 2;
 pub const EXIT: u32 = 3;
+pub const UNLOAD: u32 = 4;
 
 #[repr(C)]
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, PartialEq, Eq, Hash)]
@@ -65,6 +66,7 @@ pub struct Header {
     pub kind: u32,
     pub probe: u32,
     pub process: ProcessId,
+    /// In a sample, these bytes are the `second_stack` of `struct record`.
     pub parent: ProcessId,
     pub pages: u32,
     pub links: u32,
@@ -88,6 +90,8 @@ pub(crate) enum Event<'a> {
     Fork(Header),
     Exec(Header),
     Exit(Header),
+    /// The process has less code than it had.
+    Unload(Header),
 }
 
 impl<'a> Event<'a> {
@@ -105,6 +109,7 @@ impl<'a> Event<'a> {
             FORK => Some(Self::Fork(header)),
             EXEC => Some(Self::Exec(header)),
             EXIT => Some(Self::Exit(header)),
+            UNLOAD => Some(Self::Unload(header)),
             _ => None,
         }
     }
@@ -121,7 +126,13 @@ impl Sample<'_> {
     pub fn word(&self, address: u64) -> Option<u64> {
         let body = Body::ref_from_bytes(self.body).ok()?;
         let first_page = self.header.registers.sp & !(PAGE_BYTES - 1);
-        self.word_in(&body.pages, first_page, address)
+        let second_stack: u64 = zerocopy::transmute!(self.header.parent);
+        let (first, second) = match second_stack % PAGE_BYTES {
+            0 => (&body.pages, &[][..]),
+            pages => body.pages.split_at_checked((pages * PAGE_BYTES) as usize)?,
+        };
+        self.word_in(first, first_page, address)
+            .or_else(|| self.word_in(second, second_stack & !(PAGE_BYTES - 1), address))
             .or_else(|| self.word_in_chain(body, address))
     }
 

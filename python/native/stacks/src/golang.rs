@@ -68,10 +68,35 @@ pub struct GoFunction<'a> {
     instruction_bytes: u64,
 }
 
+/// An external linker merges the table into a larger section. Its first offset is its header's size.
+fn search(section: &Section) -> Option<Section> {
+    const MOST_HEADER_BYTES: u64 = 128;
+    let is_table = |bytes: &[u8]| {
+        let (preamble, fields) = Preamble::read_from_prefix(bytes).ok()?;
+        let word_bytes = preamble.word_bytes;
+        let names_at = first_word(
+            fields.get(3 * usize::from(word_bytes)..)?,
+            word_bytes.into(),
+        )?;
+        Some(
+            matches!(preamble.magic, MAGIC_1_18 | MAGIC_1_20)
+                && preamble.padding == 0
+                && matches!(word_bytes, 4 | 8)
+                && (1..=MOST_HEADER_BYTES).contains(&names_at),
+        )
+    };
+    let mut starts = (0..section.len()).step_by(8);
+    starts
+        .find(|&at| is_table(&section[at..]) == Some(true))
+        .map(|at| section.after(at))
+}
+
 impl GoTable {
     pub fn find(section: impl Fn(&str) -> Option<Section>) -> Option<Self> {
         const TEXT_IN_MODULE_DATA: usize = 22;
-        let table = section(".gopclntab").or_else(|| section(".data.rel.ro.gopclntab"))?;
+        let table = section(".gopclntab")
+            .or_else(|| section(".data.rel.ro.gopclntab"))
+            .or_else(|| section(".go.buildinfo").and_then(|_| search(&section(".data.rel.ro")?)))?;
         let (preamble, fields) = Preamble::read_from_prefix(&table).ok()?;
         if !matches!(preamble.magic, MAGIC_1_18 | MAGIC_1_20) {
             return None;

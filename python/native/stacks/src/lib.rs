@@ -47,6 +47,11 @@ impl Stacks {
         Ok(Self { reader })
     }
 
+    /// Takes a record that did not come through the ring, such as the stack of a sleeping thread.
+    pub fn add(&self, record: Vec<u8>) {
+        self.reader.add(record);
+    }
+
     /// Reads the mappings of a running process in the background.
     pub fn learn(&self, process: ProcessId) {
         self.reader.learn(process);

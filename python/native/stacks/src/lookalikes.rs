@@ -31,6 +31,12 @@ impl Lookalikes {
         self.0.push_back((layout, mappings.clone()));
     }
 
+    pub fn forget(&mut self, layout: &Layout) {
+        if let Some(index) = self.position(layout) {
+            self.0.remove(index);
+        }
+    }
+
     pub fn knows(&self, layout: &Layout) -> bool {
         self.position(layout).is_some()
     }

@@ -17,6 +17,7 @@ use crate::perf_map::PerfMap;
 use crate::procfs::{MapsLine, ProcDir};
 
 const VDSO: &str = "[vdso]";
+const HUGETLB: &str = "/anon_hugepage";
 
 #[derive(Clone)]
 pub enum Code {
@@ -55,10 +56,14 @@ impl Mappings {
             .sum();
         // SAFETY: sysconf has no preconditions.
         let code_pages = code_bytes / unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-        let mapping = |line: &MapsLine| Mapping {
-            addresses: line.addresses.clone(),
-            file_offset: line.file_offset,
-            code: files.code(&dir, line, image),
+        let mapping = |line: &MapsLine| {
+            files
+                .moved_code(&dir, line, image)
+                .unwrap_or_else(|| Mapping {
+                    addresses: line.addresses.clone(),
+                    file_offset: line.file_offset,
+                    code: files.code(&dir, line, image),
+                })
         };
         let by_address = lines.iter().map(mapping).collect();
         Some(Self {
@@ -126,15 +131,49 @@ impl OpenFiles {
         } else if line.inode == 0 {
             return Code::Anonymous;
         } else {
-            dir.paths_to(line).find_map(|(path, metadata)| {
-                self.binaries.get_or_open((&metadata).into(), || {
-                    let find_symbols =
-                        |elf: &object::File<'_>| debug_file::find(elf, &line.path, dir);
-                    Binary::parse(&name, MappedFile::open(&path)?, find_symbols)
-                })
-            })
+            dir.paths_to(line)
+                .find_map(|(way, metadata)| self.binary(dir, &line.path, &way, &metadata))
         };
         binary.map_or_else(|| Code::Opaque(name.into()), Code::Elf)
+    }
+
+    /// Some programs copy their own code onto huge pages, at the address where it was.
+    fn moved_code(&self, dir: &ProcDir, line: &MapsLine, image: Image) -> Option<Mapping> {
+        let Range { start, end } = line.addresses;
+        let addresses = start.max(image.start_code)..end.min(image.end_code);
+        let is_anonymous = line.inode == 0 || line.path == Path::new(HUGETLB);
+        if addresses.is_empty() || !is_anonymous {
+            return None;
+        }
+        let way = dir.executable();
+        let binary = self.binary(
+            dir,
+            &fs::read_link(&way).ok()?,
+            &way,
+            &fs::metadata(&way).ok()?,
+        )?;
+        Some(Mapping {
+            file_offset: binary
+                .first_code_offset?
+                .checked_add(addresses.start - image.start_code)?,
+            addresses,
+            code: Code::Elf(binary),
+        })
+    }
+
+    /// The process knows it as `path`, and we reach it by `way`.
+    fn binary(
+        &self,
+        dir: &ProcDir,
+        path: &Path,
+        way: &Path,
+        metadata: &fs::Metadata,
+    ) -> Option<Arc<Binary>> {
+        self.binaries.get_or_open(metadata.into(), || {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let find_symbols = |elf: &object::File<'_>| debug_file::find(elf, path, dir);
+            Binary::parse(&name, MappedFile::open(way)?, find_symbols)
+        })
     }
 
     fn perf_map(&self, dir: &ProcDir) -> Option<Arc<PerfMap>> {

@@ -10,7 +10,7 @@ use crate::mappings::Mappings;
 const MAX_READ_GAP: Duration = Duration::from_millis(500);
 /// After this long without a read, the next one need not wait.
 const QUIET: Duration = Duration::from_secs(2);
-/// One library can take the place of another of its size, which no sample shows.
+/// The ring may have had no room to say that a library was unloaded.
 const MAX_AGE: Duration = Duration::from_secs(10);
 /// A read that takes longer is taken to be stuck.
 pub const PATIENCE: Duration = Duration::from_secs(2);
@@ -31,6 +31,8 @@ pub struct Process {
     /// From its latest record.
     pub layout: Option<Layout>,
     pub read: Read,
+    /// The process unloaded code while the read was under way.
+    pub read_is_stale: bool,
     pub seen: Instant,
     pub exited: Option<Instant>,
     read_gap: Duration,
@@ -44,6 +46,7 @@ impl Process {
             mappings: None,
             layout: None,
             read,
+            read_is_stale: false,
             seen: now,
             exited: None,
             read_gap,

@@ -103,6 +103,10 @@ impl ProcDir {
         ))
     }
 
+    pub fn executable(&self) -> PathBuf {
+        self.0.join("exe")
+    }
+
     /// Our way to what the process calls `path`.
     pub fn in_root(&self, path: &Path) -> PathBuf {
         self.0
@@ -119,7 +123,7 @@ impl ProcDir {
         let exact = self.0.join(format!("map_files/{start:x}-{end:x}"));
         let by_name = [
             self.in_root(&line.path),
-            self.0.join("exe"),
+            self.executable(),
             line.path.clone(),
         ];
         let stat = |path: PathBuf| fs::metadata(&path).ok().map(|metadata| (path, metadata));

@@ -28,6 +28,7 @@ pub trait Records: AsRawFd + Send + 'static {
 }
 
 enum Message {
+    Record(Vec<u8>),
     Learn(ProcessId),
     Learned(ProcessId, Option<Mappings>),
     Drain,
@@ -80,6 +81,10 @@ impl Reader {
             mailbox,
             replies: Mutex::new(Some(replies)),
         })
+    }
+
+    pub fn add(&self, record: Vec<u8>) {
+        self.mailbox.send(Message::Record(record));
     }
 
     pub fn learn(&self, process: ProcessId) {
@@ -156,6 +161,11 @@ fn run(
         });
         for message in messages {
             match message {
+                Message::Record(record) => {
+                    if let Some(event) = Event::parse(&record) {
+                        tracker.handle(event);
+                    }
+                }
                 Message::Learn(process) => tracker.learn(process),
                 Message::Learned(process, mappings) => tracker.learned(process, mappings),
                 Message::Drain => drain_asked = Some(Instant::now()),

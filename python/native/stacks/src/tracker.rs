@@ -83,10 +83,31 @@ impl Tracker {
                     self.learn(header.process);
                 }
             }
+            Event::Unload(header) => self.forget_mappings(header.process),
             Event::Exit(header) => {
                 if let Some(process) = self.processes.get_mut(&header.process) {
                     process.exited = Some(Instant::now());
                 }
+            }
+        }
+    }
+
+    /// Other code may now lie at the same addresses, and a wrong name is worse than none.
+    fn forget_mappings(&mut self, id: ProcessId) {
+        let Some(process) = self.processes.get_mut(&id) else {
+            return;
+        };
+        process.mappings = None;
+        process.read_is_stale = matches!(process.read, Read::Started(_));
+        if let Some(layout) = &process.layout {
+            self.lookalikes.forget(layout);
+        }
+        for held in mem::take(&mut self.held) {
+            if held.stack.header.process == id {
+                self.held_bytes -= held.body.len();
+                self.stacks.push(held.stack);
+            } else {
+                self.held.push_back(held);
             }
         }
     }
@@ -130,6 +151,9 @@ impl Tracker {
             return;
         };
         let read = mem::replace(&mut process.read, Read::Done(Instant::now()));
+        if mem::take(&mut process.read_is_stale) {
+            return self.learn(id);
+        }
         let (Read::Started(started), Some(mappings)) = (read, mappings.map(Arc::new)) else {
             return;
         };

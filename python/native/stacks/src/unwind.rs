@@ -184,8 +184,10 @@ impl<'a> Walk<'a> {
 
     /// Out of code with no unwind table, such as `_init`, which may have made no frame yet.
     fn by_guess(&self) -> Step {
+        // 32-bit code finds its own address by a call, which leaves that on the stack.
+        let may_be_frameless = self.interrupted && self.sample.word_bytes() == 8;
         match self.out_of_frameless() {
-            Step::Caller(caller) if self.interrupted && self.mapping_at(caller.ip).is_some() => {
+            Step::Caller(caller) if may_be_frameless && self.mapping_at(caller.ip).is_some() => {
                 Step::Caller(caller)
             }
             _ => self.by_frame_pointer(),

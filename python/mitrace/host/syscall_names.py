@@ -6,7 +6,7 @@ import errno
 import os
 from functools import cache
 
-from mitrace.probes.syscalls import tables
+from mitrace.host import syscall_tables as tables
 
 TABLES = {  # native, then 32-bit
     "x86_64": (tables.X86_64, tables.I386),

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The kernel's sockets, and what the tcp probe reads from them. */
+/* The kernel's sockets, and what probes read from them. */
 #pragma once
 
-#include "kernel.h"
+#include "files.h"
 #include <bpf/bpf_endian.h>
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -43,6 +43,12 @@ struct sock {
     u16 sk_type, sk_protocol;
     u32 sk_ack_backlog, sk_max_ack_backlog;
     struct socket *sk_socket;
+    struct socket_wq *sk_wq;
+    struct pid *sk_peer_pid;
+};
+
+struct mptcp_sock {
+    struct sock *first;
 };
 
 struct inet_sock {
@@ -57,6 +63,9 @@ struct inet_connection_sock {
     struct tcp_congestion_ops *icsk_ca_ops;
     u8 icsk_ca_state : 5;
     u8 icsk_retransmits;
+    struct {
+        u32 lrcvtime;
+    } icsk_ack;
 };
 
 struct tcp_options_received {
@@ -65,7 +74,8 @@ struct tcp_options_received {
 
 struct tcp_sock {
     u32 snd_una, snd_nxt, srtt_us, data_segs_out, total_retrans, dsack_dups;
-    u64 bytes_sent, bytes_retrans, delivered_mstamp;
+    u32 write_seq, rcv_nxt, snd_wl1, lsndtime, rcv_tstamp, rcv_ooopack, data_segs_in;
+    u64 bytes_sent, bytes_received, bytes_retrans, delivered_mstamp, first_tx_mstamp, tcp_mstamp;
     u32 chrono_start, chrono_stat[3];
     u8 chrono_type : 2;
     struct tcp_options_received rx_opt;
@@ -84,44 +94,26 @@ struct trace_event_raw_tcp_retransmit_skb {
     int err;
 };
 
-struct file___tcp {
-    void *private_data;
-};
-
 struct socket {
-    struct file___tcp *file;
+    struct file *file;
     struct sock *sk;
-};
-
-struct fdtable {
-    unsigned int max_fds;
-    struct file___tcp **fd;
-};
-
-struct files_struct {
-    struct fdtable *fdt;
-};
-
-struct task_struct___tcp {
-    struct files_struct *files;
-};
-
-struct bpf_iter__task_file {
-    struct task_struct *task;
-    u32 fd;
-    struct file___tcp *file;
 };
 
 #pragma clang attribute pop
 
+#define AF_UNIX 1
+#define AF_INET 2
 #define AF_INET6 10
 #define SOCK_STREAM 1
 #define IPPROTO_TCP 6
+#define IPPROTO_MPTCP 262
 
 enum {
+    TCP_ESTABLISHED = 1,
     TCP_SYN_SENT = 2,
     TCP_FIN_WAIT1 = 4,
     TCP_CLOSE = 7,
+    TCP_CLOSE_WAIT = 8,
     TCP_LAST_ACK = 9,
     TCP_LISTEN = 10,
 };
@@ -154,24 +146,24 @@ static __always_inline u8 state_of(struct sock *sk)
 }
 
 /* NULL if the file is anything else. Only a socket's private data points back at its file. */
-static __always_inline struct sock *tcp_socket_of(struct file___tcp *file)
+static __always_inline struct sock *socket_of(struct file *file)
 {
     struct socket *socket = BPF_CORE_READ(file, private_data);
     if (!socket || BPF_CORE_READ(socket, file) != file)
         return NULL;
 
     struct sock *sk = BPF_CORE_READ(socket, sk);
-    return is_tcp(sk) ? sk : NULL;
+    /* Multipath TCP does its work in plain TCP sockets, and has just one unless both ends agree. */
+    if (bpf_core_type_exists(struct mptcp_sock) && BPF_CORE_READ(sk, sk_protocol) == IPPROTO_MPTCP)
+        return BPF_CORE_READ((struct mptcp_sock *)sk, first);
+    return sk;
 }
 
-static __always_inline struct file___tcp *file_at(struct task_struct *task, u32 fd)
+static __always_inline struct sock *tcp_socket_of(struct file *file)
 {
-    struct fdtable *table = BPF_CORE_READ((struct task_struct___tcp *)task, files, fdt);
-    struct file___tcp *file = NULL;
+    struct sock *sk = socket_of(file);
 
-    if (fd < BPF_CORE_READ(table, max_fds))
-        bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
-    return file;
+    return sk && is_tcp(sk) ? sk : NULL;
 }
 
 /* Is the current task working on this socket, and not just interrupted by its packet or timer? */

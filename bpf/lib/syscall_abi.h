@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Which syscall a task is in. A number means nothing without its ABI: 32-bit tasks have their own.
- */
+/* Which syscall a task is in. 32-bit tasks have numbers of their own. */
 #pragma once
 
 #include "kernel.h"
@@ -61,6 +60,24 @@ static __always_inline u64 call_in(struct task_struct *task, struct pt_regs *reg
     s32 number = BPF_CORE_READ(regs, SAVED_NUMBER);
 
     return number < 0 ? NO_CALL : call_id(number, BPF_CORE_READ(task, ABI_FLAGS));
+}
+
+/* The first four arguments of the call that a task is in. */
+static __always_inline void read_arguments(struct pt_regs *regs, u64 call, u64 arguments[4])
+{
+#ifdef __TARGET_ARCH_x86
+    bool compat = call & CALL_COMPAT;
+
+    arguments[0] = compat ? (u32)BPF_CORE_READ(regs, bx) : BPF_CORE_READ(regs, di);
+    arguments[1] = compat ? (u32)BPF_CORE_READ(regs, cx) : BPF_CORE_READ(regs, si);
+    arguments[2] = BPF_CORE_READ(regs, dx);
+    arguments[3] = compat ? (u32)BPF_CORE_READ(regs, si) : BPF_CORE_READ(regs, r10);
+#else
+    arguments[0] = BPF_CORE_READ(regs, orig_x0);
+    arguments[1] = BPF_CORE_READ(regs, regs[1]);
+    arguments[2] = BPF_CORE_READ(regs, regs[2]);
+    arguments[3] = BPF_CORE_READ(regs, regs[3]);
+#endif
 }
 
 static __always_inline u64 born_ns(struct task_struct *task)

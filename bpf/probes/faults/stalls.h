@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Long waits that no timed fault holds. The scheduler and reclaim's tracepoints still show them. */
+#pragma once
+
+#include "in_fault.h"
+#include "sleeps.h"
+#include "waits.h"
+
+static __always_inline void begin_stall(struct task_struct *task, struct untimed_stall *stall,
+                                        enum cause cause)
+{
+    *stall = (struct untimed_stall){bpf_ktime_get_ns(), run_delay_ns(task), cause};
+}
+
+/* Ends the thread's stall, and returns its length in microseconds if that is worth counting. */
+__noinline int end_stall(u64 task_address)
+{
+    struct task_struct *task = (void *)task_address;
+    struct thread *thread = traced_thread(task);
+    if (!thread)
+        return 0;
+
+    struct faults_state *fault = &thread->of.faults;
+    u64 away_ns = bpf_ktime_get_ns() - fault->stall.since_ns;
+    s64 length_ns = away_ns - (run_delay_ns(task) - fault->stall.run_delay_ns + queued_ns(task));
+
+    fault->stall.since_ns = 0;
+    if (fault->start_ns) { /* it was throttled in the middle of this fault */
+        fault->start_ns += away_ns;
+        fault->changed_ns += away_ns;
+        fault->run_delay_ns += away_ns - length_ns;
+    }
+    u32 ticket = fault->ticket;
+    fault->ticket = 0;
+    if (length_ns < LONG_NS)
+        return 0;
+    if (ticket) {
+        u64 since_survey_ns = bpf_ktime_get_ns() - fault->surveyed_ns;
+        add_count(thread->process, PROBE_FAULTS, LONG_EVENT + FAULT_TICKET, ticket, 1,
+                  since_survey_ns < length_ns ? since_survey_ns : length_ns);
+    }
+    add_timing(thread->process, PROBE_FAULTS, LONG_EVENT + FAULT_STALL + fault->stall.cause,
+               thread->tid, length_ns, 0);
+    return length_ns / 1000;
+}
+
+static __always_inline enum cause why_asleep(struct task_struct *task)
+{
+    if (waits_for_mmap_lock(task))
+        return CAUSE_LOCK;
+    return BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? CAUSE_IO : CAUSE_SLEEP;
+}
+
+static __always_inline bool is_sleep(enum cause cause)
+{
+    return cause >= CAUSE_LOCK;
+}
+
+/* For a sleeper: begins a stall if it is throttled, or in a fault that is not being timed. */
+static __always_inline void look_for_stall(struct task_struct *task, struct faults_state *fault)
+{
+    u32 state = task_state(task);
+
+    if (is_throttled_for_memory(task, state))
+        begin_stall(task, &fault->stall, CAUSE_MEMORY_HIGH);
+    else if (!fault->start_ns && is_outside_syscall(task, saved_regs(task)) &&
+             !stopper_of(task, state))
+        begin_stall(task, &fault->stall, why_asleep(task));
+}

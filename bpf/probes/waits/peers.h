@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Times outgoing TCP connections from a send to its answer, whether or not a thread sleeps on it.
+ */
+#pragma once
+
+#include "descriptors.h"
+#include "series.h"
+
+/* A connection that is closed sooner after its last send was not waiting for an answer. */
+#define MIN_GIVEN_UP_NS 100000000
+#define MIN_SILENT_NS 1000000000
+#define FMODE_READ 1
+#define FMODE_WRITE 2
+
+/* Global functions are verified once and not once for each call. They take scalars. */
+__noinline int time_request(u64 address, u32 series, u64 duration_ns)
+{
+    struct exchange *exchange = exchange_of((void *)address);
+
+    if (exchange)
+        add_timing(exchange->process, PROBE_WAITS, series, inet_peer((void *)address), duration_ns,
+                   0);
+    return 0;
+}
+
+/* Requests overlap, so each counts only from where the thread's last one ended. */
+static __always_inline void count_outstanding(struct thread *thread, u64 from_ns, u64 to_ns)
+{
+    struct waits_state *state = &thread->of.waits;
+    s64 new_ns = to_ns - (from_ns > state->answered_ns ? from_ns : state->answered_ns);
+
+    if (new_ns > 0) {
+        state->answered_ns = to_ns;
+        add_count(thread->process, PROBE_WAITS, PEER_OUTSTANDING, thread->row, 1, new_ns);
+    }
+}
+
+static __always_inline void follow(struct sock *sk, struct thread *thread, u32 answered_seq,
+                                   u64 connecting_ns)
+{
+    struct exchange exchange = {
+        .process = thread->process,
+        .connecting_ns = connecting_ns,
+        .answered_seq = answered_seq,
+    };
+
+    bpf_map_update_elem(&exchanges, &sk, &exchange, BPF_ANY);
+}
+
+/* This fires in the reader's own context, each time that it takes data from a TCP socket. */
+SEC("tp_btf/tcp_rcv_space_adjust")
+int BPF_PROG(on_receive, struct sock *typed)
+{
+    struct thread *thread = traced_thread(current_task());
+    if (!thread)
+        return 0;
+
+    struct waits_state *state = &thread->of.waits;
+    struct sock *sk = untyped(typed);
+
+    if (typed->sk_max_ack_backlog) {
+        start_serving(state, sk);
+        return 0;
+    }
+
+    struct exchange *exchange = exchange_of(sk);
+    u32 sent_seq = TCP(sk, write_seq);
+
+    if (!exchange) {
+        follow(sk, thread, sent_seq, 0);
+    } else if (exchange->answered_seq != sent_seq) {
+        /* When the packet came, and not when it is read: a late reader is not a slow peer. */
+        u64 from_ns = asked_ns(sk), to_ns = TCP(sk, tcp_mstamp) * 1000;
+
+        exchange->answered_seq = sent_seq;
+        exchange->process = thread->process;
+        time_request((u64)sk, PEER_ANSWERED, to_ns > from_ns ? to_ns - from_ns : 0);
+        if (state->slept_on != sk)
+            count_outstanding(thread, from_ns, to_ns);
+    }
+    return 0;
+}
+
+SEC("tp_btf/inet_sock_set_state")
+int BPF_PROG(on_state_change, struct sock *typed, int before, int after)
+{
+    if (typed->sk_protocol != IPPROTO_TCP || typed->sk_max_ack_backlog)
+        return 0;
+
+    struct sock *sk = untyped(typed);
+    struct thread *thread = in_socket_call(sk) ? traced_thread(current_task()) : NULL;
+    struct exchange *exchange = exchange_of(sk);
+    u64 now_ns = bpf_ktime_get_ns();
+
+    if (after == TCP_SYN_SENT && thread) {
+        follow(sk, thread, 0, now_ns);
+        return 0;
+    }
+    if (!exchange)
+        return 0;
+    if (before == TCP_SYN_SENT && after == TCP_ESTABLISHED) {
+        time_request((u64)sk, PEER_CONNECTED, now_ns - exchange->connecting_ns);
+        exchange->connecting_ns = 0;
+        exchange->answered_seq = TCP(sk, write_seq);
+        return 0;
+    }
+
+    u64 from_ns = before == TCP_SYN_SENT ? exchange->connecting_ns : asked_ns(sk);
+    bool unanswered =
+        before == TCP_SYN_SENT || (thread && before == TCP_ESTABLISHED && awaits_answer((u64)sk));
+    if (unanswered && now_ns - from_ns >= MIN_GIVEN_UP_NS) {
+        time_request((u64)sk, before == TCP_SYN_SENT ? PEER_NEVER_CONNECTED : PEER_GIVEN_UP,
+                     now_ns - from_ns);
+        if (thread && thread->of.waits.slept_on != sk)
+            count_outstanding(thread, from_ns, now_ns);
+    }
+    /* A peer that has closed its side may still have its answer read. */
+    if (after != TCP_CLOSE_WAIT)
+        bpf_map_delete_elem(&exchanges, &sk);
+    return 0;
+}
+
+/* Since 6.3. Nothing else shows that a question went out on a Unix socket. */
+SEC("tp_btf/sock_send_length")
+int BPF_PROG(on_send, struct sock *sk)
+{
+    if (sk->__sk_common.skc_family != AF_UNIX)
+        return 0;
+
+    struct thread *thread = traced_thread(current_task());
+    if (thread)
+        thread->of.waits.asked = untyped(sk);
+    return 0;
+}
+
+static __always_inline void offer_holder(u64 number, struct task_struct *task)
+{
+    struct object *object = bpf_map_lookup_elem(&objects, &number);
+
+    if (object && !object->holder)
+        object->holder = visible_pid(task);
+}
+
+static __always_inline void survey_connection(struct task_struct *task, struct thread *thread,
+                                              struct sock *sk)
+{
+    struct exchange *exchange = exchange_of(sk);
+    u64 now_ns = bpf_ktime_get_ns();
+    u8 state = state_of(sk);
+
+    if (was_accepted(sk)) {
+        /* A request from before the trace. With one thread, there is no doubt whose it is. */
+        if (!thread->of.waits.serving && BPF_CORE_READ(task, signal, live.counter) == 1 &&
+            TCP(sk, bytes_received) && !spoke_last((u64)sk))
+            start_serving(&thread->of.waits, sk);
+    } else if (exchange) {
+        u64 from_ns = exchange->connecting_ns ?: asked_ns(sk);
+        if ((s64)(now_ns - from_ns) >= MIN_SILENT_NS &&
+            (exchange->connecting_ns || (state == TCP_ESTABLISHED && awaits_answer((u64)sk))))
+            time_request((u64)sk, PEER_SILENT, now_ns - from_ns);
+    } else if (state == TCP_ESTABLISHED || state == TCP_SYN_SENT) {
+        follow(sk, thread, TCP(sk, write_seq) - spoke_last((u64)sk),
+               state == TCP_SYN_SENT ? now_ns : 0);
+    }
+}
+
+/* Finds the far ends of pipes and of local connections, and the requests that have no answer yet.
+ */
+SEC("iter/task_file")
+int survey_files(struct bpf_iter__task_file *ctx)
+{
+    struct task_struct *task = ctx->task;
+    struct file *file = ctx->file;
+    if (!task || !file)
+        return 0;
+
+    u16 type = file->f_inode->i_mode & S_IFMT;
+    u32 access = file->f_mode & (FMODE_READ | FMODE_WRITE);
+
+    file = untyped(file);
+    if (type == S_IFIFO && access != (FMODE_READ | FMODE_WRITE))
+        offer_holder(pipe_end(file, access == FMODE_READ ? TAG_PIPE_READER : TAG_PIPE_WRITER),
+                     task);
+
+    struct sock *sk = type == S_IFSOCK ? tcp_socket_of(file) : NULL;
+    struct thread *thread = sk ? traced_thread(task) : NULL;
+
+    if (sk && state_of(sk) == TCP_LISTEN)
+        offer_holder(listener_at(BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum),
+                                 BPF_CORE_READ(sk, __sk_common.skc_num)),
+                     task);
+    else if (thread)
+        survey_connection(task, thread, sk);
+    return 0;
+}

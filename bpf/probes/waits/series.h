@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the waits probe counts. */
+#pragma once
+
+#include "cells.h"
+
+/* The first three are added to a kind of wait, and so may LONG_EVENT be. */
+enum wait_series {
+    /* Timings by object, and counters by thread. A timing's `waited_ns` was counted earlier. */
+    WAITS_ENDED = 0,
+    WAITS_OPEN = 32,    /* timings by object: those still going on as the interval ends */
+    WAITS_SAMPLED = 64, /* counters by ticket: the time that a stack stands for */
+    /* Timings by peer. */
+    PEER_ANSWERED = 96,
+    PEER_CONNECTED,
+    PEER_GIVEN_UP,
+    PEER_NEVER_CONNECTED,
+    PEER_SILENT,
+    /* Counters by thread: time with a request out that it did not sleep on. */
+    PEER_OUTSTANDING,
+    /* A counter: what the program on sched_switch took, for a few of the sleeps. */
+    WAITS_OWN_TIME,
+};
+
+_Static_assert(WAIT_KINDS <= WAITS_OPEN, "the series overlap");

@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What is this thread asleep for? Its state, its syscall and that call's arguments tell. */
+#pragma once
+
+#include "cells.h"
+#include "descriptors.h"
+#include "faults/in_fault.h"
+#include "sleeps.h"
+
+/* Syscalls that sleep alike. The loader fills `families` by their names. */
+enum family {
+    FAMILY_OTHER,
+    FAMILY_IDLE,
+    FAMILY_EVENT_LOOP,
+    FAMILY_EPOLL,
+    FAMILY_POLL,
+    FAMILY_SELECT,
+    FAMILY_READ,
+    FAMILY_WRITE,
+    FAMILY_SPLICE,
+    FAMILY_CONNECT,
+    FAMILY_SYNC,
+    FAMILY_SYNC_ALL,
+    FAMILY_FLOCK,
+    FAMILY_FCNTL,
+    FAMILY_FUTEX,
+    FAMILY_SEMAPHORE,
+    FAMILY_TIMER,
+    FAMILY_CHILD,
+    FAMILY_FORK,
+};
+
+enum family_limits {
+    CALLS_IN_AN_ABI = 512,
+    PEEK_BYTES = 32,
+    IO_WORKER = 1 << 30, /* in place of a call, for the threads of io_uring */
+};
+
+struct families {
+    u8 of[2 * CALLS_IN_AN_ABI]; /* the native calls, then the 32-bit ones */
+};
+
+MAP(families, ARRAY, u32, struct families, 1);
+
+/* A little of a sleeper's memory. */
+union peek {
+    struct {
+        u32 word, recursions, owner, users;
+    } mutex; /* glibc's */
+    struct {
+        s32 fd;
+        u16 events;
+    } polled;
+    u64 descriptors[PEEK_BYTES / 8];
+};
+
+/* What user space has read for threads that were asleep already, by TID and count of switches. */
+MAP(peeks, LRU_HASH, u64, union peek, 8192);
+
+#define POLLOUT 4
+/* A client polls its one connection, and perhaps a way to be woken. More make an event loop. */
+#define MOST_POLLED_BY_A_CLIENT 3
+
+static __always_inline u64 peek_key(const struct thread *thread)
+{
+    return thread->tid << 32 | (u32)thread->of.waits.switches;
+}
+
+static __always_inline bool peek_at(struct thread *thread, bool current, u64 address, u32 bytes,
+                                    union peek *peek)
+{
+    if (current) {
+        bpf_probe_read_user(peek, bytes, (void *)address);
+        thread->of.waits.peeked_at = address;
+        thread->of.waits.peeked_kind = WAIT_NEEDS_PEEK;
+        return true;
+    }
+
+    union peek *read = bpf_map_lookup_elem(&peeks, &(u64){peek_key(thread)});
+    if (read)
+        *peek = *read;
+    else
+        thread->of.waits.object = address;
+    return read;
+}
+
+/* The descriptor, if the set holds exactly one; else -1. Global, so that it is verified once. */
+__noinline int only_member(u64 first, u64 second, u64 third, u64 fourth, u32 limit)
+{
+    u64 words[] = {first, second, third, fourth};
+    int found = -1;
+
+    if (limit > sizeof(words) * 8)
+        return -1;
+#pragma unroll
+    for (u32 at = 0; at < 4 && at * 64 < limit; at++) {
+        if (words[at] && (found >= 0 || words[at] & (words[at] - 1)))
+            return -1;
+        if (words[at])
+            found = at * 64 + floor_log2(words[at]);
+    }
+    return found;
+}
+
+/* What it waits for has no name that we can see, so the object is the port that it serves. */
+static __always_inline enum wait mid_request(struct waits_state *state)
+{
+    struct sock *sk = state->serving;
+
+    return on_object(state, WAIT_MID_REQUEST, BPF_CORE_READ(sk, __sk_common.skc_num));
+}
+
+/*
+ * A futex says nothing of its purpose, so this goes by how the C libraries use it. A locked mutex
+ * with waiters holds 2, or in musl has its top bit set. Condition variables and semaphores, on
+ * which pools wait for work, hold other values. musl's holds 2 as well, but lies on the waiter's
+ * stack.
+ */
+static __always_inline enum wait on_futex(struct thread *thread, bool current, u64 sp,
+                                          const u64 arguments[4])
+{
+    const u32 WAIT = 0, LOCK_PI = 6, WAIT_BITSET = 9, LOCK_PI2 = 13, TID_MASK = 0x3fffffff;
+    const u32 CONTENDED = 2, MUSL_CONTENDED = 0x80000010, FRAME_BYTES = 1024;
+    struct waits_state *state = &thread->of.waits;
+    u64 address = arguments[0];
+    u32 operation = arguments[1] & 0x7f, expected = arguments[2];
+    u64 number = tagged(TAG_FUTEX, (u64)thread->process.pid << ADDRESS_BITS | address);
+    bool passes_priority = operation == LOCK_PI || operation == LOCK_PI2;
+    union peek peek = {};
+
+    if (operation == WAIT && expected == MUSL_CONTENDED)
+        return on_object(state, WAIT_MUTEX, number);
+    if (passes_priority || (expected == CONTENDED && address - sp > FRAME_BYTES)) {
+        if (!peek_at(thread, current, address, sizeof(peek.mutex), &peek))
+            return WAIT_NEEDS_PEEK;
+
+        bool owned = peek.mutex.users == 1 && peek.mutex.owner && peek.mutex.owner <= TID_MASK;
+        note_holder(number,
+                    passes_priority ? peek.mutex.word & TID_MASK : owned * peek.mutex.owner);
+        /* Rust's mutex has no owner. But a counter that happens to be 2 is not so twice running. */
+        bool again = state->last_futex == address && !arguments[3];
+        bool certain = passes_priority || owned || again || (operation == WAIT && !arguments[3]);
+
+        state->last_futex = address;
+        return on_object(state, certain ? WAIT_MUTEX : WAIT_FUTEX, number);
+    }
+    if (operation == WAIT_BITSET && state->dedicated && owes_answer(state))
+        return mid_request(state);
+    return WAIT_CONDITION;
+}
+
+static __always_inline enum wait in_call(struct task_struct *task, struct thread *thread,
+                                         bool current, struct pt_regs *regs, u64 call)
+{
+    struct families *table = bpf_map_lookup_elem(&families, &(u32){0});
+    struct waits_state *state = &thread->of.waits;
+    u64 address = (u64)untyped(task), arguments[4];
+    u64 at = (call & CALL_COMPAT ? CALLS_IN_AN_ABI : 0) + (u32)call;
+    union peek peek = {};
+
+    barrier_var(at);
+    if (!table || (u32)call >= CALLS_IN_AN_ABI || at >= sizeof(table->of))
+        return WAIT_UNKNOWN;
+
+    enum family family = table->of[at];
+    read_arguments(regs, call, arguments);
+    switch (family) {
+    case FAMILY_IDLE:
+        return WAIT_IDLE;
+    case FAMILY_EPOLL:
+        /* Asking for one event, and not from the client that is owed an answer, is no event loop.
+         * It is how Postgres waits for a lock. */
+        if ((u32)arguments[2] == 1 && owes_answer(state) &&
+            !is_watched_by(state->serving, file_at(task, arguments[0])))
+            return mid_request(state);
+        /* fall through */
+    case FAMILY_EVENT_LOOP:
+        return WAIT_EVENT_LOOP;
+    case FAMILY_POLL:
+        if (!(u32)arguments[1])
+            return WAIT_TIMER;
+        if ((u32)arguments[1] > MOST_POLLED_BY_A_CLIENT)
+            return WAIT_EVENT_LOOP;
+        if (!peek_at(thread, current, arguments[0], sizeof(peek.polled), &peek))
+            return WAIT_NEEDS_PEEK;
+        return on_descriptor(address, peek.polled.fd, peek.polled.events & POLLOUT);
+    case FAMILY_SELECT:
+        if (!(u32)arguments[0] || !(arguments[1] | arguments[2]))
+            return WAIT_TIMER;
+        if (!peek_at(thread, current, arguments[1] ?: arguments[2], sizeof(peek), &peek))
+            return WAIT_NEEDS_PEEK;
+
+        int fd = only_member(peek.descriptors[0], peek.descriptors[1], peek.descriptors[2],
+                             peek.descriptors[3], arguments[0]);
+        return fd < 0 ? WAIT_EVENT_LOOP : on_descriptor(address, fd, !arguments[1]);
+    case FAMILY_SPLICE: /* sendfile, whose disk is its second descriptor */
+        if (!(state->task_state & TASK_INTERRUPTIBLE))
+            return on_descriptor(address, arguments[1], false);
+        /* fall through */
+    case FAMILY_READ:
+    case FAMILY_WRITE:
+        return on_descriptor(address, arguments[0], family != FAMILY_READ);
+    case FAMILY_CONNECT:
+        /* A Unix socket has no peer until the listener has room for it. */
+        return on_descriptor(address, arguments[0], false) == WAIT_CONNECT
+                   ? WAIT_CONNECT
+                   : on_object(state, WAIT_CONNECT, 0);
+    case FAMILY_SYNC:
+        return on_object(state, WAIT_SYNC, (u32)remember_path((u64)file_at(task, arguments[0])));
+    case FAMILY_SYNC_ALL:
+        return on_object(state, WAIT_OTHER_IO, call);
+    case FAMILY_FLOCK:
+    case FAMILY_FCNTL:
+        if (!(state->task_state & TASK_INTERRUPTIBLE))
+            return WAIT_UNKNOWN;
+
+        u64 file = (u64)file_at(task, arguments[0]);
+        state->object = (u32)remember_path(file);
+        note_holder(state->object, file_lock_holder(file, family == FAMILY_FLOCK));
+        return WAIT_FILE_LOCK;
+    case FAMILY_FUTEX:
+        return on_futex(thread, current, BPF_CORE_READ(regs, sp), arguments);
+    case FAMILY_SEMAPHORE:
+        return owes_answer(state) ? mid_request(state)
+                                  : on_object(state, WAIT_SEMAPHORE, (u32)arguments[0]);
+    case FAMILY_TIMER:
+        return WAIT_TIMER;
+    case FAMILY_CHILD:
+        return WAIT_CHILD;
+    case FAMILY_FORK: /* vfork, which waits until the child has run a program */
+        return (state->task_state & TASK_KILLABLE) == TASK_KILLABLE ? WAIT_CHILD : WAIT_UNKNOWN;
+    default:
+        return WAIT_UNKNOWN;
+    }
+}
+
+/* Sets the thread's object, and returns its kind of wait. `current` must be a constant. */
+static __always_inline enum wait sort_wait(struct task_struct *task, struct thread *thread,
+                                           bool current)
+{
+    struct waits_state *state = &thread->of.waits;
+    u32 asleep = state->task_state;
+    struct pt_regs *regs = saved_regs(task);
+    enum stopper stopper = stopper_of(task, asleep);
+    bool on_disk = BPF_CORE_READ_BITFIELD(task, in_iowait);
+    u64 call = call_in(task, regs);
+
+    state->object = 0;
+    state->slept_on = NULL;
+    if (stopper)
+        return on_object(state, WAIT_STOPPED, stopper);
+    if (task->flags & PF_IO_WORKER)
+        return asleep & TASK_INTERRUPTIBLE ? WAIT_IDLE : on_object(state, WAIT_OTHER_IO, IO_WORKER);
+    if (is_throttled_for_memory(task, asleep))
+        return WAIT_MEMORY_HIGH;
+    if (call == NO_CALL || is_in_timed_fault(&thread->of.faults, regs))
+        return on_disk ? WAIT_FAULT_IO : WAIT_FAULT;
+    if (!(asleep & TASK_INTERRUPTIBLE) && waits_for_mmap_lock(task))
+        return WAIT_ADDRESS_SPACE;
+
+    enum wait kind = in_call(task, thread, current, regs, call);
+    if (kind != WAIT_UNKNOWN)
+        return kind;
+    if (asleep & TASK_INTERRUPTIBLE)
+        return on_object(state, WAIT_UNKNOWN, call);
+    return on_object(state, on_disk ? WAIT_OTHER_IO : WAIT_IN_KERNEL, call);
+}

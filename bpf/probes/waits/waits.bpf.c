@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * Times every sleep of the traced threads, and says what it was for.
+ *
+ * This has a program of its own on sched_switch. As a part of the shared one, its many kernel
+ * types would make every other command slower to start.
+ */
+#include "kernel_stacks.h"
+#include "peers.h"
+#include "sleepers.h"
+#include "sorting.h"
+
+#define SITES 4096
+#define EVEN_ODDS 16
+#define SLEEPS_PER_SELF_TIMING 31
+
+FOR_PYTHON(enum, call_bits);
+FOR_PYTHON(enum, family);
+FOR_PYTHON(enum, family_limits);
+FOR_PYTHON(enum, object_tag);
+FOR_PYTHON(enum, stopper);
+FOR_PYTHON(enum, wait);
+FOR_PYTHON(enum, wait_series);
+
+struct settings {
+    u32 paused; /* short waits are then passed over, and long ones are sorted only afterwards */
+    /* How many more sleepers' stacks this survey may ask for. */
+    u32 stacks_of_listed;
+    u32 stacks_of_others;
+};
+
+MAP(settings, ARRAY, u32, struct settings, 1);
+/* About how long a wait lasts, by the place in the code where it begins. 0 if that is not known. */
+MAP(usual_ns, ARRAY, u32, u64, SITES);
+
+/* What the survey says of a thread that is asleep. */
+struct open_wait {
+    struct sleeper sleeper; /* its record has a label only if the stack is wanted */
+    u64 kind;
+    u64 object;
+    u64 length_ns;
+    u64 ticket;
+    u64 peek_key;
+};
+
+FOR_PYTHON(struct, open_wait);
+
+static __always_inline u64 switches_of(struct task_struct *task)
+{
+    return task->nvcsw + task->nivcsw;
+}
+
+static __always_inline void begin_wait(struct task_struct *task, struct waits_state *state,
+                                       u64 now_ns)
+{
+    state->since_ns = state->counted_ns = now_ns;
+    state->run_delay_ns = run_delay_ns(task);
+    state->switches = switches_of(task);
+    state->task_state = task_state(task);
+    state->kind = WAIT_NOT_SORTED;
+    state->ticket = 0;
+}
+
+/* A sample's label is the number of its kernel stack, and below that its ticket. */
+static __always_inline u64 new_label(struct waits_state *state, u32 kernel_stack, u32 odds)
+{
+    state->ticket = bpf_get_prandom_u32() | 1;
+    state->odds = odds;
+    return (u64)kernel_stack << 32 | state->ticket;
+}
+
+/*
+ * A stack can be copied only as the wait begins, when its length is not known. So it is sampled by
+ * how long waits there usually last, and afterwards weighted by its real length and the odds.
+ */
+static __always_inline void sample_wait(void *ctx, struct task_struct *task, struct thread *thread)
+{
+    struct waits_state *state = &thread->of.waits;
+    struct pt_regs *regs = saved_regs(task);
+    u64 sp = BPF_CORE_READ(regs, sp) % STACK_PAGE;
+
+    state->site = (mixed(mixed(state->object) ^ sp << 8 ^ state->kind) >> 32) % SITES;
+
+    u64 *usual = bpf_map_lookup_elem(&usual_ns, &(u32){state->site});
+    u64 expected_ns = usual && *usual ? *usual : LONG_NS;
+    u64 weight_ns = sample_weight(PROBE_WAITS, expected_ns);
+
+    if (weight_ns && !(task->flags & PF_IO_WORKER)) {
+        u64 label =
+            new_label(state, current_kernel_stack(ctx), weight_ns * EVEN_ODDS / expected_ns);
+        sample_stack(thread->process, PROBE_WAITS, label, weight_ns);
+    }
+}
+
+/* Counts the thread's wait up to `until_ns`. Global, so that it is verified once. */
+__noinline int count_wait(u64 task_address, u64 until_ns, u32 series)
+{
+    struct thread *thread = traced_thread((void *)task_address);
+    if (!thread)
+        return 0;
+
+    struct waits_state *state = &thread->of.waits;
+    u64 length_ns = until_ns - state->since_ns;
+    u64 new_ns = until_ns > state->counted_ns ? until_ns - state->counted_ns : 0;
+    u8 kind =
+        state->kind + (length_ns >= LONG_NS || state->counted_ns > state->since_ns) * LONG_EVENT;
+
+    state->counted_ns += new_ns;
+    add_count(thread->process, PROBE_WAITS, kind, thread->row, series == WAITS_ENDED, new_ns);
+    if (state->kind < WAIT_CONDITION)
+        return 0;
+    if (state->kind >= WAIT_TIMER)
+        add_timing(thread->process, PROBE_WAITS, series + kind, state->object, length_ns,
+                   length_ns - new_ns);
+    if (state->ticket)
+        add_count(thread->process, PROBE_WAITS, WAITS_SAMPLED + kind, state->ticket, 1,
+                  new_ns * state->odds / EVEN_ODDS);
+
+    u64 *usual = bpf_map_lookup_elem(&usual_ns, &(u32){state->site});
+    if (usual && series == WAITS_ENDED)
+        *usual = 1 + (*usual ? *usual - *usual / 8 + length_ns / 8 : length_ns);
+    return 0;
+}
+
+static __always_inline void end_wait(struct task_struct *task, struct thread *thread, u64 now_ns,
+                                     bool paused)
+{
+    struct waits_state *state = &thread->of.waits;
+    u64 away_ns = now_ns - state->since_ns;
+
+    if (!state->since_ns || state->switches != switches_of(task) || (paused && away_ns < LONG_NS))
+        return;
+
+    /* It was woken a while ago, and has been queued since. */
+    u64 queue_ns = run_delay_ns(task) - state->run_delay_ns + queued_ns(task);
+    u64 woken_ns = queue_ns < away_ns ? now_ns - queue_ns : state->since_ns;
+
+    if (paused && woken_ns - state->since_ns < LONG_NS)
+        return;
+    if (state->kind == WAIT_NOT_SORTED && woken_ns - state->since_ns >= LONG_NS)
+        state->kind = sort_wait(task, thread, false);
+    if (state->kind == WAIT_NEEDS_PEEK && state->object == state->peeked_at)
+        state->kind = on_object(state, state->peeked_kind, state->peeked_object);
+    if (state->kind == WAIT_NEEDS_PEEK)
+        state->kind = on_object(state, WAIT_UNKNOWN, call_in(task, saved_regs(task)));
+    if (state->kind != WAIT_NOT_SORTED)
+        count_wait((u64)untyped(task), woken_ns, WAITS_ENDED);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+{
+    struct thread *leaving = going_to_sleep(preempt, prev) ? traced_thread(prev) : NULL;
+    struct thread *arriving = traced_thread(next);
+    struct settings *now = bpf_map_lookup_elem(&settings, &(u32){0});
+
+    if (!now || !(leaving || arriving))
+        return 0;
+
+    u64 now_ns = bpf_ktime_get_ns();
+    if (arriving) {
+        end_wait(next, arriving, now_ns, now->paused);
+        arriving->of.waits.since_ns = 0;
+        if (arriving->of.waits.self_timed)
+            add_count(arriving->process, PROBE_WAITS, WAITS_OWN_TIME, 0, 0,
+                      bpf_ktime_get_ns() - now_ns);
+        arriving->of.waits.self_timed = false;
+    }
+    if (leaving) {
+        struct waits_state *state = &leaving->of.waits;
+
+        begin_wait(prev, state, now_ns);
+        if (now->paused)
+            return 0;
+        count_activity(PROBE_WAITS, leaving);
+        state->self_timed = now_ns % SLEEPS_PER_SELF_TIMING == 0;
+        if (state->self_timed)
+            now_ns = bpf_ktime_get_ns();
+        state->kind = sort_wait(prev, leaving, true);
+        if (state->peeked_kind == WAIT_NEEDS_PEEK) {
+            state->peeked_kind = state->kind;
+            state->peeked_object = state->object;
+        }
+        if (state->self_timed)
+            add_amount(leaving->process, PROBE_WAITS, WAITS_OWN_TIME, bpf_ktime_get_ns() - now_ns);
+        if (state->kind >= WAIT_CONDITION)
+            sample_wait(ctx, prev, leaving);
+    }
+    return 0;
+}
+
+static __always_inline bool may_ask_for_stack(struct task_struct *task, enum wait kind)
+{
+    struct settings *now = bpf_map_lookup_elem(&settings, &(u32){0});
+    if (!now || task->flags & PF_IO_WORKER)
+        return false;
+
+    u32 *left = kind >= WAIT_UNKNOWN ? &now->stacks_of_listed : &now->stacks_of_others;
+    return *left && (*left)--;
+}
+
+/* Run when attaching and at the end of each interval, since a thread may never wake. */
+SEC("iter/task")
+int survey_sleepers(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    struct thread *thread = task ? traced_thread(task) : NULL;
+    if (!thread || !task_state(task) || BPF_CORE_READ_BITFIELD(task, on_cpu))
+        return 0;
+
+    struct waits_state *state = &thread->of.waits;
+    bool attaching = current_epoch() == 0;
+    u64 now_ns = bpf_ktime_get_ns();
+
+    if (!state->since_ns || state->switches != switches_of(task))
+        begin_wait(task, state, now_ns);
+    if (!attaching && now_ns - state->since_ns < LONG_NS)
+        return 0;
+    if (state->kind <= WAIT_NEEDS_PEEK)
+        state->kind = sort_wait(task, thread, false);
+
+    struct open_wait out = {
+        .kind = state->kind,
+        .object = state->object,
+        .length_ns = now_ns - state->since_ns,
+        .peek_key = peek_key(thread),
+    };
+    if (state->kind >= WAIT_CONDITION && !state->ticket && may_ask_for_stack(task, state->kind))
+        out.sleeper.record.label = new_label(state, kernel_stack_of(task), EVEN_ODDS);
+    out.ticket = state->ticket;
+    if (state->kind != WAIT_NEEDS_PEEK)
+        count_wait((u64)untyped(task), now_ns, WAITS_OPEN);
+    if (state->kind == WAIT_NEEDS_PEEK || state->kind >= WAIT_UNKNOWN || state->ticket) {
+        describe_sleeper(task, thread, PROBE_WAITS, &out.sleeper);
+        bpf_seq_write(ctx->meta->seq, &out, sizeof(out));
+    }
+    return 0;
+}

@@ -1,0 +1,105 @@
+"""`unexplained`: the kernel's own counters show trouble that no probe accounts for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mitrace.analysis.subject import Subject
+from mitrace.model.kernel_counts import KernelCounts, Scope
+from mitrace.model.report import Verdict
+from mitrace.probe import Trouble
+from mitrace.probes import reporting
+from mitrace.units import MS, duration, percent, plural, ratio
+
+# Shares of the trace. Waiting for a disk is ordinary work, so it takes more of that.
+MEMORY_PRESSURE_SHARE = 0.10
+IO_PRESSURE_SHARE = 0.50
+MIN_STALL_NS = 100 * MS
+LOSS_SHARE = 0.02
+MIN_SEGMENTS = {"retransmits": 5, "out_of_order": 20}
+
+TRACE_ALL = "`mitrace triage {selector} --budget off` looks with every probe, at every event."
+NEXT_STEP: dict[Trouble, str] = {
+    "memory_stall_ns": f"Compare the cgroup's memory.current with its limits. {TRACE_ALL}",
+    "io_stall_ns": f"`iostat -x 1` shows which disk is busy. {TRACE_ALL}",
+    "oom_kills": "`dmesg | grep -i oom` says what was killed, and at which limit.",
+    "retransmits": f"`nsenter -t {{pid}} -n ss -ti` shows which connections. {TRACE_ALL}",
+    "out_of_order": "Packets are lost or reordered on their way in. Trace the sender, and look at "
+    "the drops in `nsenter -t {pid} -n ip -s link` and `nsenter -t {pid} -n nft list ruleset`.",
+    "listen_overflows": f"`nsenter -t {{pid}} -n ss -lt` shows which queue is full. {TRACE_ALL}",
+}
+
+
+class Sign(NamedTuple):
+    counter: Trouble
+    amount: int
+    words: str
+    place: str
+    scope: Scope
+
+
+def judge(target: Subject) -> Iterator[Verdict]:
+    for sign in _unaccounted(target):
+        if not sign.scope.shared:
+            pids = _pids(target, sign.scope)
+            yield Verdict(
+                "unexplained",
+                "warning",
+                "any",
+                pids,
+                sign.amount if sign.counter.endswith("_ns") else 0,
+                f"The kernel counted {sign.words} in {target.name}'s {sign.place}, which no probe "
+                "accounts for.",
+                action=NEXT_STEP[sign.counter].format(pid=pids[0], selector=f"-p {pids[0]}"),
+            )
+
+
+def notes(target: Subject) -> list[str]:
+    """Trouble that may be somebody else's raises no alarm."""
+    return [
+        f"The kernel counted {sign.words} in a {sign.place} that {target.name} shares with others."
+        for sign in _unaccounted(target)
+        if sign.scope.shared
+    ]
+
+
+def _pids(target: Subject, scope: Scope) -> list[int]:
+    return [pid for pid in target.pids if pid in (scope.pids or ())]
+
+
+def _unaccounted(target: Subject) -> Iterator[Sign]:
+    seen = set()
+    for sign in _signs(target):
+        accounts = (reporting(probe).explains(target) for probe in target.header.probes)
+        explained = sum(account.get(sign.counter, 0) for account in accounts)
+        if _pids(target, sign.scope) and 2 * explained < sign.amount and sign.words not in seen:
+            seen.add(sign.words)
+            yield sign
+
+
+def _signs(target: Subject) -> Iterator[Sign]:
+    counts = target.system(KernelCounts)
+    for _, cgroup in counts.cgroups.items():
+        stalls: tuple[tuple[Trouble, int, float, str], ...] = (
+            ("memory_stall_ns", cgroup.memory_stall_ns, MEMORY_PRESSURE_SHARE, "memory"),
+            ("io_stall_ns", cgroup.io_stall_ns, IO_PRESSURE_SHARE, "io"),
+        )
+        for counter, stall_ns, share, resource in stalls:
+            if stall_ns >= max(MIN_STALL_NS, share * target.duration_ns):
+                words = f"{duration(stall_ns)} of stalls ({resource}.pressure)"
+                yield Sign(counter, stall_ns, words, "cgroup", cgroup)
+        if kills := cgroup.oom_kills:
+            yield Sign("oom_kills", kills, f"{plural(kills, 'OOM kill')}", "cgroup", cgroup)
+    for _, network in counts.namespaces.items():
+        losses: tuple[tuple[Trouble, int, int, str], ...] = (
+            ("retransmits", network.retransmits, network.sent, "sent again (RetransSegs)"),
+            ("out_of_order", network.out_of_order, network.received, "out of order (TCPOFOQueue)"),
+        )
+        for counter, segments, of_all, what in losses:
+            if segments >= max(MIN_SEGMENTS[counter], LOSS_SHARE * of_all):
+                words = f"{percent(ratio(segments, of_all))} of TCP segments {what}"
+                yield Sign(counter, segments, words, "network namespace", network)
+        if drops := network.listen_overflows:
+            words = f"{plural(drops, 'connection')} turned away (ListenOverflows)"
+            yield Sign("listen_overflows", drops, words, "network namespace", network)

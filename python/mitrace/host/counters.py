@@ -1,0 +1,80 @@
+"""The kernel's own counters of trouble, for a cgroup of either version or a network namespace."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from mitrace.host.files import read_fields, read_int, read_text
+from mitrace.units import US
+
+TCP_COUNTERS = {
+    "OutSegs": "sent",
+    "RetransSegs": "retransmits",
+    "InSegs": "received",
+    "TCPOFOQueue": "out_of_order",
+    "ListenOverflows": "listen_overflows",
+}
+
+
+class Quota(NamedTuple):
+    cgroup: str
+    version: int
+    quota_us: int  # of CPU time in each period
+    period_us: int
+
+
+def quota(cgroup: Path) -> Quota | None:
+    if limit := read_text(cgroup / "cpu.max"):
+        allowed, period = limit.split()
+        return None if allowed == "max" else Quota(str(cgroup), 2, int(allowed), int(period))
+    quota_us = read_int(cgroup / "cpu.cfs_quota_us") or -1
+    period_us = read_int(cgroup / "cpu.cfs_period_us")
+    return Quota(str(cgroup), 1, quota_us, period_us) if quota_us > 0 and period_us else None
+
+
+def memory_high(cgroups: Iterable[Path]) -> tuple[str, int] | None:
+    """The lowest of their limits, and the file that holds it."""
+    limits = ((str(it / "memory.high"), read_int(it / "memory.high")) for it in cgroups)
+    return min(((file, n) for file, n in limits if n), key=lambda it: it[1], default=None)
+
+
+def throttled_ns(cgroup: Path) -> int:
+    """Summed over CPUs, however many threads waited on each."""
+    stat = read_fields(cgroup / "cpu.stat", " ")
+    return int(stat.get("throttled_time", 0)) + int(stat.get("throttled_usec", 0)) * US
+
+
+def of_cgroup(cgroup: Path) -> Counter[str]:
+    """By the names of `CgroupCounts`."""
+    events = read_fields(cgroup / "memory.events", " ") or read_fields(
+        cgroup / "memory.oom_control", " "
+    )
+    counts = Counter(oom_kills=int(events.get("oom_kill", 0)))
+    for resource in ("memory", "io"):
+        if some := read_fields(cgroup / f"{resource}.pressure", " ").get("some"):
+            counts[f"{resource}_stall_ns"] = int(some.rpartition("=")[2]) * US
+    return counts
+
+
+def of_network(pid: int) -> Counter[str]:
+    """Those of its namespace, by the names of `NamespaceCounts`. Empty if it has gone."""
+    counts: Counter[str] = Counter()
+    for file in ("snmp", "netstat"):
+        lines = (read_text(f"/proc/{pid}/net/{file}") or "").splitlines()
+        tcp = [line.split() for line in lines if line.startswith("Tcp")]
+        for name, value in zip(*tcp):
+            if name in TCP_COUNTERS:
+                counts[TCP_COUNTERS[name]] = int(value)
+    return counts
+
+
+def namespace_of(pid: int) -> int | None:
+    """The inode number of its network namespace, as `lsns` shows it."""
+    try:
+        return os.stat(f"/proc/{pid}/ns/net").st_ino
+    except OSError:
+        return None

@@ -1,0 +1,31 @@
+"""What the kernel itself counted for the target's cgroups and network namespaces."""
+
+from __future__ import annotations
+
+from mitrace.model.views import Count, Fact, Table, TallyView
+
+
+class Scope(TallyView):
+    shared = Fact(bool)  # with processes that were not traced
+    pids = Fact(list)  # some of the traced ones
+
+
+class CgroupCounts(Scope):
+    memory_stall_ns = Count()  # pressure: for how long at least one task was stalled
+    io_stall_ns = Count()
+    oom_kills = Count()
+
+
+class NamespaceCounts(Scope):
+    sent = Count()  # TCP segments
+    retransmits = Count()
+    received = Count()
+    out_of_order = Count()
+    listen_overflows = Count()
+
+
+class KernelCounts(TallyView):
+    name = "kernel"
+
+    cgroups = Table(CgroupCounts)  # by path
+    namespaces = Table(NamespaceCounts)  # by inode

@@ -1,0 +1,38 @@
+"""The functions and threads by which some kinds of work are recognised."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from mitrace.model.stacks import Stack
+
+# Each is on the stack for the whole of a collection.
+GC_FUNCTIONS = re.compile(
+    r"zend_gc_collect_cycles$"  # PHP
+    r"|gc_collect_main$|_PyGC_Collect$"  # CPython
+    r"|gc_(start|marks|continue|rest|sweep_step)$"  # Ruby
+    r"|runtime\.(gcBgMarkWorker|gcAssistAlloc|bgsweep)$"  # Go
+    r"|v8::internal::(Heap::CollectGarbage|(Concurrent|Incremental)Marking|Scavenger|Sweeper)"
+    r"|(ConcurrentGCThread|WorkerThread|GangWorker)::run\b|VM_(G1|GenCollect|ParallelGC)"  # HotSpot
+)
+GC_THREADS = re.compile(r"GC Thread|G1 |Z(Worker|Driver)|Shenandoah")  # HotSpot's
+SECCOMP_FUNCTIONS = {"__secure_computing", "__seccomp_filter", "__seccomp_permit_syscall"}
+MAPPING_FUNCTIONS = {"__mm_populate", "__vm_munmap", "do_madvise"}
+
+
+def collects_garbage(stack: Stack) -> bool:
+    return any(_is_collector(frame.name) for frame in stack)
+
+
+def runs_seccomp(stack: Stack) -> bool:
+    return any(frame.kind == "kernel" and frame.name in SECCOMP_FUNCTIONS for frame in stack)
+
+
+def maps_memory(stack: Stack) -> bool:
+    return any(frame.kind == "kernel" and frame.name in MAPPING_FUNCTIONS for frame in stack)
+
+
+@lru_cache(maxsize=16384)
+def _is_collector(function: str) -> bool:
+    return bool(GC_FUNCTIONS.match(function))

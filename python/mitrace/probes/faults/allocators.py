@@ -1,0 +1,31 @@
+"""How to make each allocator keep the memory that it has, told by the code that faults."""
+
+from __future__ import annotations
+
+import re
+
+from mitrace.analysis.subject import Subject
+from mitrace.probes.faults.tally import Faults
+
+GLIBC = "MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432"
+# A process's name or one of its functions, and what to start it with. The first that fits holds.
+SETTINGS = {
+    r"php|execute_ex$|zend_": f"`USE_ZEND_ALLOC=0 {GLIBC}`, which swaps PHP's allocator for "
+    "glibc's and so ends memory_limit",
+    r"runtime\.(main|goexit|mallocgc)": "`GOGC=400`, so that Go keeps a larger heap",
+    r"java$": "`-XX:+AlwaysPreTouch`, and -Xms as large as -Xmx",
+    r"(redis|valkey)-server|je_": "`MALLOC_CONF=dirty_decay_ms:60000`, for jemalloc",
+    r"tc_malloc|tcmalloc::": "`TCMALLOC_RELEASE_RATE=0`",
+    r"python|_PyEval_": f"`PYTHONMALLOC=malloc {GLIBC}`",
+}
+
+
+def reuse_memory(subject: Subject) -> str:
+    names = {frame.name for stack in subject.view(Faults).stacks for frame in stack}
+    names.add(subject.process.comm)
+    fitting = (it for sign, it in SETTINGS.items() if any(re.match(sign, name) for name in names))
+    setting = next(fitting, f"`{GLIBC}`, if it uses glibc's malloc")
+    return (
+        f"Reuse memory rather than returning it: start it with {setting}. Or ask for huge pages "
+        "with MADV_HUGEPAGE. Price: a larger resident set. Undo: remove the setting."
+    )

@@ -1,0 +1,86 @@
+"""A subject's waits, in figures."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mitrace.analysis.figures import percentiles
+from mitrace.analysis.subject import Subject
+from mitrace.model.account import Part, Spent
+from mitrace.model.tally import Json
+from mitrace.probes.waits.kinds import KINDS, Kind
+from mitrace.probes.waits.tally import Sleeper, Waited, Waits
+
+LISTED = 32
+
+
+class Wait(NamedTuple):
+    kind: Kind
+    object: str
+    waited: Waited
+
+
+def figures(subject: Subject) -> Json:
+    waits, parts = subject.view(Waits), spent(subject)
+    open_waits: Counter[tuple[Kind, str]] = Counter()
+    for key in subject.keys:
+        for kind, name, waited in heaviest(subject.trace.processes[key].view(Waits), KINDS):
+            open_waits[kind, name] += waited.open or 0
+    peers = sorted(waits.peers.ranked(), key=lambda it: -it[1].cost_ns)
+    return {
+        "total_ns": sum(it.asleep_ns for part, it in parts.items() if part != "idle"),
+        "held_up_ns": {part: it.asleep_ns - it.resting_ns for part, it in parts.items()},
+        "on": [
+            {
+                "reason": KINDS[kind].part,
+                "kind": kind,
+                "object": name,
+                "count": waited.count + open_waits[kind, name],
+                "total_ns": waited.cost_ns,
+                "max_ns": waited.latency.max_ns,
+                "open": open_waits[kind, name],
+                "holder": waited.holder,
+            }
+            for kind, name, waited in heaviest(waits, KINDS)[:LISTED]
+        ],
+        "peers": [
+            {
+                "remote": remote,
+                "requests": peer.count,
+                "total_ns": peer.cost_ns,
+                **percentiles(peer.latency),
+                "connects": peer.connects.count,
+                "connect_ns": peer.connect_ns,
+                "given_up": peer.given_up,
+                "holder": peer.holder,
+            }
+            for remote, peer in peers[:LISTED]
+        ],
+        "asleep": [{"pid": pid, **it} for pid, it in list(sleepers(subject))[:LISTED]],
+    }
+
+
+def spent(subject: Subject) -> dict[Part, Spent]:
+    waits = subject.view(Waits)
+    asleep_ns: defaultdict[Part, int] = defaultdict(int)
+    resting_ns: defaultdict[Part, int] = defaultdict(int)
+    for kind, meaning in KINDS.items():
+        time_ns = max(0, waits.time_ns[kind]) - (kind == "event_loop") * waits.for_peers_ns
+        asleep_ns[meaning.part] += time_ns
+        resting_ns[meaning.part] += time_ns * (not meaning.holds_up)
+    asleep_ns["network"] += waits.for_peers_ns
+    return {part: Spent(0, ns, resting_ns[part]) for part, ns in asleep_ns.items()}
+
+
+def heaviest(waits: Waits, kinds: Iterable[Kind]) -> list[Wait]:
+    found = (Wait(kind, *row) for kind in kinds for row in waits.on[kind].items())
+    return sorted(found, key=lambda it: (-it.waited.cost_ns, it.kind, it.object))
+
+
+def sleepers(subject: Subject) -> Iterator[tuple[int, Sleeper]]:
+    """Each with its PID."""
+    for key in subject.keys:
+        for sleeper in subject.trace.processes[key].view(Waits).sleepers:
+            yield key.pid, sleeper

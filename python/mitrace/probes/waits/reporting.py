@@ -1,0 +1,42 @@
+"""What the engine reports, compares and exports of this probe."""
+
+from __future__ import annotations
+
+from mitrace.analysis.compare.events import Events
+from mitrace.analysis.subject import Subject
+from mitrace.metrics.catalogue import Catalogue
+from mitrace.probe import Reporting
+from mitrace.probes.waits import figures, panels, rules
+from mitrace.probes.waits.tally import Waits
+
+
+class WaitsEvents(Events):
+    probe, noun = "waits", "waits"
+    count_path = time_path = "waits.total_ns"
+    decides = False
+
+    def count(self, subject: Subject) -> int:
+        return subject.view(Waits).latency.count
+
+    def cpu_ns(self, subject: Subject) -> float:
+        return 0
+
+
+REPORTING = Reporting(
+    figures=figures.figures,
+    judge=rules.judge,
+    all_clear=rules.all_clear,
+    panels=panels.panels,
+    events=WaitsEvents(),
+    metrics=Catalogue(
+        lost={part: f"waits.held_up_ns.{part}" for part in ("lock", "disk", "network", "pipe")},
+        verdicts=(
+            *(f"waits.{it}" for it in ("lock", "disk", "pipe", "dependency", "stuck")),
+            "memory.throttled",
+        ),
+    ),
+    spent=figures.spent,
+    coverage=rules.coverage,
+    explains=rules.explains,
+    supersedes=rules.supersedes,
+)

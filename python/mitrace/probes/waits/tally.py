@@ -1,0 +1,103 @@
+"""What the waits probe keeps of a process."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict, cast
+
+from mitrace.model import shapes
+from mitrace.model.capture import BY_POOL, BY_THREAD
+from mitrace.model.views import Count, CountBy, Fact, Table, TableBy, TallyView, Times
+from mitrace.probes.waits.kinds import KINDS, Kind
+
+
+class Holder(TypedDict):
+    pid: int
+    tid: int | None  # None where the whole process holds it
+    comm: str
+
+
+class Sleeper(TypedDict):
+    """A thread that was being held up as the interval ended."""
+
+    tid: int
+    comm: str
+    kind: Kind
+    object: str
+    length_ns: int
+    holder: Holder | None
+    where: str
+
+
+HOLDER_SHAPE: shapes.Shape = {"pid": int, "tid": int, "comm": str}
+SLEEPER_SHAPE: shapes.Shape = {
+    **dict.fromkeys(("tid", "length_ns"), int),
+    **dict.fromkeys(("comm", "kind", "object", "where"), str),
+    "holder": HOLDER_SHAPE,
+}
+
+
+class Held(TallyView):
+    held_by = Fact(dict)
+
+    @property
+    def holder(self) -> Holder | None:
+        return _holder(self.held_by)
+
+
+class Waited(Held):
+    """The waits of one kind on one object. `count` and `latency` are of those that ended."""
+
+    open = Fact(int)
+
+
+class Peer(Held):
+    """`count`, `latency` and `cost_ns` are of requests, from a send to the first byte back."""
+
+    connects = Times()
+    connect_ns = Count()
+    given_up = Count()  # connects and requests that were abandoned, and are among those above
+    silent_ns = Fact(int)  # the age of the oldest request that has no answer yet
+
+
+class Asleep(TallyView):
+    time_ns = CountBy[Kind]("kind.{}")
+    # With a request out that no thread slept on. That much of an event loop's sleep is not idle.
+    outstanding_ns = Count()
+
+    @property
+    def total_ns(self) -> int:
+        return sum(self.time_ns.present().values())
+
+    @property
+    def for_peers_ns(self) -> int:
+        return min(self.outstanding_ns, self.time_ns["event_loop"])
+
+
+class Waits(Asleep):
+    """`count` is of all sleeps. `cost_ns` and `latency` are of those that held work up."""
+
+    name = "waits"
+
+    on = TableBy[Kind, Waited](Waited, "on.{}")  # by object
+    peers = Table(Peer)  # by "ADDRESS:PORT"
+    by_pool = Table(Asleep, BY_POOL)
+    by_thread = Table(Asleep, BY_THREAD)
+    asleep = Fact(list)
+
+    @property
+    def sleepers(self) -> list[Sleeper]:
+        found = self.asleep or []
+        shapes.check(found, [SLEEPER_SHAPE], "the fact asleep")
+        whole = (it for it in found if it and it.get("kind") in KINDS and _is_whole(it))
+        return [cast(Sleeper, it | {"holder": _holder(it.get("holder"))}) for it in whole]
+
+
+def _is_whole(sleeper: dict[str, Any]) -> bool:
+    return None not in map(sleeper.get, Sleeper.__annotations__.keys() - {"holder"})
+
+
+def _holder(fact: dict[str, Any] | None) -> Holder | None:
+    shapes.check(fact, HOLDER_SHAPE, "a holder")
+    if not fact or not fact.get("pid"):
+        return None
+    return Holder(pid=fact["pid"], tid=fact.get("tid"), comm=fact.get("comm") or "?")

@@ -1,0 +1,215 @@
+"""The Python side of bpf/probes/waits."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+
+from mitrace import _native
+from mitrace.host.files import read_text
+from mitrace.model.capture import Header, Interval, Process, ProcessKey, Usage
+from mitrace.model.stacks import innermost
+from mitrace.model.tally import Tally
+from mitrace.probes.waits import families
+from mitrace.probes.waits.kinds import HOLDING_UP, KINDS, Kind, without_plumbing
+from mitrace.probes.waits.objects import Objects
+from mitrace.probes.waits.survey import OpenWait, Survey
+from mitrace.probes.waits.tally import Asleep, Sleeper, Waits
+from mitrace.probes.waits.tickets import Tickets, runtime_lock
+from mitrace.trace import kernel_frames
+from mitrace.trace.declarations import declarations
+from mitrace.trace.paths import Paths
+from mitrace.trace.readings import Readings, Sum, Timing, split_long
+from mitrace.trace.tasks import U32, Tasks, pid_namespace
+from mitrace.trace.threads import with_rows
+from mitrace.trace.tracer import EventCost, FrequentTracer
+from mitrace.units import SECOND
+
+C = declarations("waits")
+KIND_OF = C.numbered("WAIT_", (kind for kind in KINDS if kind != "runtime_lock"))
+COARSE_CLOCK = 6  # CLOCK_MONOTONIC_COARSE, whose resolution is the kernel's tick
+
+ROWS_PER_INTERVAL = 16
+LISTED_SLEEPERS = 32
+# Until the program has timed itself on enough sleeps.
+FIRST_COST = EventCost(target_ns=1000, bystander_ns=0)
+MIN_TIMED_SLEEPS = 16
+
+
+class WaitsTracer(FrequentTracer):
+    """It never detaches. While paused, it passes over short sleeps and takes no stacks."""
+
+    def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
+        self._tasks = tasks
+        self.cost = FIRST_COST
+        kernel_frames.note_if_hidden(header)
+        constants = {
+            "pid_namespace": pid_namespace(),
+            "jiffy_ns": round(time.clock_getres(COARSE_CLOCK) * SECOND),
+        }
+        skip = [] if kernel.has_tracepoint("sock_send_length") else ["on_send"]
+        self.programs = tasks.load(Waits.name, constants, skip)
+        bpf = self.programs.bpf
+        bpf.map("families").set(U32.pack(0), families.table(C))
+        self._paths = Paths(bpf, C)
+        self._tickets = Tickets(kernel_frames.KernelFrames(bpf))
+        self._survey = Survey(tasks, self.programs)
+        self._open: list[OpenWait] = []
+        self._had_sleepers: set[ProcessKey] = set()
+
+    def begin(self) -> None:
+        self._survey.look_at_files(now=True)
+        self._survey.take()
+        self._survey.take()  # which sorts those that the first had to read the memory of
+
+    def end_interval(self) -> None:
+        self._open = self._survey.take()
+        self._survey.look_at_files()
+
+    def pause(self) -> None:
+        self._survey.pause(True)
+
+    def resume(self) -> None:
+        self._survey.pause(False)
+
+    def missed(self, process: Process) -> int:
+        usage = process.view(Usage)
+        return usage.wall_ns - usage.cpu_ns - usage.waiting_ns - process.view(Waits).total_ns
+
+    def measure(self, events: Tally) -> int:
+        return Waits(events).total_ns
+
+    def collect(self, readings: Readings, interval: Interval) -> None:
+        self._objects = Objects(self.programs.bpf, self._paths)
+        self._tickets.next_interval(readings.samples, (it.ticket for it in self._open))
+        timed = [total for total in readings.sums if total.series == C["WAITS_OWN_TIME"]]
+        if (sleeps := sum(total.events for total in timed)) >= MIN_TIMED_SLEEPS:
+            self.cost = EventCost(sum(total.amount for total in timed) / sleeps, 0)
+        self._collect(readings, interval, long=False)
+
+    def collect_long(self, readings: Readings, interval: Interval) -> None:
+        self._list_sleepers(interval)
+        self._collect(readings, interval, long=True)
+
+    def _collect(self, readings: Readings, interval: Interval, *, long: bool) -> None:
+        for total in readings.sums:
+            series, is_long = split_long(total.series)
+            if long and series == C["PEER_OUTSTANDING"]:
+                for asleep in self._rows(interval, total):
+                    asleep.outstanding_ns += total.amount
+            elif is_long == long and series < C["PEER_ANSWERED"]:
+                self._add_sum(interval, total._replace(series=series), long)
+        for timing in readings.timings:
+            series, is_long = split_long(timing.series)
+            if long and series >= C["PEER_ANSWERED"]:
+                self._add_peer(interval.view(timing.process, Waits), timing)
+            elif is_long == long and series < C["PEER_ANSWERED"]:
+                waits = interval.view(timing.process, Waits)
+                self._add_timing(waits, timing._replace(series=series), long)
+        for key, process in interval.processes.items():
+            if Waits.name in process.tallies:
+                self._finish(key, process.view(Waits), long)
+        self._tickets.forget_weights()
+
+    def _rows(self, interval: Interval, total: Sum) -> list[Asleep]:
+        tally = interval.tally(total.process, Waits.name)
+        return list(map(Asleep, with_rows(self._tasks, tally, total.row)))
+
+    def _add_sum(self, interval: Interval, total: Sum, long: bool) -> None:
+        kind = KIND_OF[total.series % C["WAITS_OPEN"]]
+        if total.series >= C["WAITS_SAMPLED"]:
+            self._tickets.weigh(total.process, kind, total.row, total.amount, long)
+            return
+        interval.view(total.process, Waits).count += total.events
+        for asleep in self._rows(interval, total):
+            asleep.time_ns[kind] += total.amount
+            asleep.cost_ns += total.amount * _is_lost(kind)
+
+    def _add_timing(self, waits: Waits, timing: Timing, long: bool) -> None:
+        is_open, number = divmod(timing.series, C["WAITS_OPEN"])
+        kind, lengths = KIND_OF[number], timing.histogram
+        waited = waits.on[kind][self._objects.name(kind, timing.row)]
+        waited.cost_ns += timing.total_ns - timing.waited_ns
+        if holder := self._objects.holder(kind, timing.row, timing.process.pid):
+            waited.held_by = dict(holder)
+        if long:
+            waited.open = (waited.open or 0) + is_open * lengths.count
+        for latency in [waited.latency, *[waits.latency] * _is_lost(kind)]:
+            if is_open:
+                latency.raise_max(lengths.max_ns)
+            else:
+                latency.merge(lengths)
+        waited.count += (not is_open) * lengths.count
+
+    def _add_peer(self, waits: Waits, timing: Timing) -> None:
+        peer = waits.peers[self._objects.name("answer", timing.row)]
+        if holder := self._objects.holder("answer", timing.row, timing.process.pid):
+            peer.held_by = dict(holder)
+        peer.silent_ns = peer.silent_ns or 0
+        if timing.series == C["PEER_SILENT"]:
+            peer.silent_ns = timing.histogram.max_ns
+            return
+        if timing.series in (C["PEER_GIVEN_UP"], C["PEER_NEVER_CONNECTED"]):
+            peer.given_up += timing.histogram.count
+        if timing.series in (C["PEER_CONNECTED"], C["PEER_NEVER_CONNECTED"]):
+            peer.connects.merge(timing.histogram)
+            peer.connect_ns += timing.total_ns
+        else:
+            peer.count += timing.histogram.count
+            peer.latency.merge(timing.histogram)
+            peer.cost_ns += timing.total_ns
+
+    def _finish(self, key: ProcessKey, waits: Waits, long: bool) -> None:
+        for kind in KIND_OF.values():
+            if waits.time_ns[kind] and (KINDS[kind].part != "idle" or kind == "condition"):
+                self._tickets.share_out(key, kind, waits, long)
+                waits.on[kind].limit(ROWS_PER_INTERVAL)
+        waits.cost_ns += waits.time_ns["runtime_lock"]
+        waits.peers.limit(4 * ROWS_PER_INTERVAL)
+
+    def _list_sleepers(self, interval: Interval) -> None:
+        by_process = defaultdict(list)
+        for wait in sorted(self._open, key=lambda it: -it.length_ns):
+            if self._sorted(wait)[0] in HOLDING_UP:
+                by_process[wait.process].append(wait)
+        for key in self._had_sleepers | by_process.keys():
+            listed = _varied(by_process.get(key, []))[:LISTED_SLEEPERS]
+            interval.view(key, Waits).asleep = list(map(self._describe, listed))
+        self._had_sleepers = set(by_process)
+
+    def _sorted(self, wait: OpenWait) -> tuple[Kind, str]:
+        kind = KIND_OF[wait.kind]
+        if kind == "condition" and (lock := runtime_lock(self._tickets.stack(wait.ticket))):
+            return "runtime_lock", lock
+        return kind, self._objects.name(kind, wait.object)
+
+    def _describe(self, wait: OpenWait) -> Sleeper:
+        (kind, name), pid = self._sorted(wait), wait.process.pid
+        return Sleeper(
+            tid=wait.tid,
+            comm=read_text(f"/proc/{pid}/task/{wait.tid}/comm") or "?",
+            kind=kind,
+            object=name,
+            length_ns=wait.length_ns,
+            holder=self._objects.holder(kind, wait.object, pid),
+            where=innermost(without_plumbing(self._tickets.stack(wait.ticket))),
+        )
+
+
+TRACER = WaitsTracer
+
+
+def _is_lost(kind: Kind) -> bool:
+    """Time in faults is lost too, but is the faults probe's to claim."""
+    return KINDS[kind].holds_up and KINDS[kind].part != "faults"
+
+
+def _varied(waits: list[OpenWait]) -> list[OpenWait]:
+    """One waiter of each object first, so that a crowd behind a deadlock cannot hide it."""
+    seen: Counter[int] = Counter()
+
+    def place_in_queue(wait: OpenWait) -> int:
+        seen[wait.object] += 1
+        return seen[wait.object]
+
+    return sorted(waits, key=place_in_queue)

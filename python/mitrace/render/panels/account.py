@@ -1,0 +1,68 @@
+"""The account of time: where the working time went, in all and by pool and thread."""
+
+from __future__ import annotations
+
+from mitrace.model.account import PARTS, Account
+from mitrace.model.report import Report
+from mitrace.model.tally import Json
+from mitrace.probes import about
+from mitrace.render.panels.panel import Cell, Panel, duration_cell, percent_cell
+from mitrace.units import duration, percent, plural, ratio
+
+MOST_PARTS = 5
+MIN_SHARE = 0.01
+
+
+def working_time(report: Report, account: Account) -> Panel:
+    working_ns, parts_ns = account.working_ns, account.working_parts_ns
+    largest = sorted(parts_ns, key=parts_ns.__getitem__, reverse=True)[:MOST_PARTS]
+    shown = {PARTS[it]: parts_ns[it] for it in largest if parts_ns[it] > MIN_SHARE * working_ns}
+    if (other_ns := working_ns - sum(shown.values())) > MIN_SHARE * working_ns:
+        shown["other"] = other_ns
+    threads = plural(max(1, round(account.thread_ns / max(1, report.duration_ns))), "thread")
+    title = f"Working time, {duration(working_ns)} over {threads}{_the_rest(account)}"
+    rows: list[list[Cell]] = [
+        [words, duration_cell(ns), percent_cell(ratio(ns, working_ns))]
+        for words, ns in shown.items()
+    ]
+    return Panel(
+        title, rows or [["none", duration_cell(0), percent_cell(0)]], ["Part", "Time", "Share"]
+    )
+
+
+def _the_rest(account: Account) -> str:
+    resting_ns = sum(account.resting_ns.values())
+    if resting_ns < MIN_SHARE * account.thread_ns:
+        return ""
+    idle = account.resting_ns.get("idle", 0) >= (1 - 5 * MIN_SHARE) * resting_ns
+    return f" ({'idle' if idle else 'asleep'} for another {duration(resting_ns)})"
+
+
+def accounted_share(account: Account) -> float:
+    return 1 - ratio(account.parts_ns["unknown"], account.thread_ns)
+
+
+def not_the_cause(report: Report) -> str:
+    cleared = {verdict.probe for verdict in report.verdicts if verdict.level == "ok"}
+    return ", ".join(about(probe).clears for probe in report.header.probes if probe in cleared)
+
+
+def threads(report: Report) -> list[Panel]:
+    """Each only if it tells more than the whole does."""
+    account = report.total["account"]
+    pools = [_row(it["name"], it) for it in account["pools"] if it["working_ns"]]
+    alone = [
+        _row(f"{it['comm']} ({it['tid']})", it) for it in account["threads"] if it["working_ns"]
+    ]
+    columns = ["Working", "Its time, by part"]
+    return [
+        Panel("Pools of threads", pools if pools[1:] else [], ["Pool", *columns], ranked=True),
+        Panel("Threads", alone if alone[1:] else [], ["Thread", *columns], ranked=True),
+    ]
+
+
+def _row(name: str, account: Json) -> list[Cell]:
+    parts = sorted(account["parts_ns"].items(), key=lambda part: -part[1])[:3]
+    shares = [(PARTS[part], ratio(ns, account["thread_ns"])) for part, ns in parts]
+    chiefly = ", ".join(f"{words} {percent(share)}" for words, share in shares if share > MIN_SHARE)
+    return [name, duration_cell(account["working_ns"]), chiefly]

@@ -1,0 +1,67 @@
+"""Which cgroups and network namespace each traced process is in, and how it is defended."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from mitrace.host import cgroups, counters, processes
+from mitrace.model.capture import Interval, ProcessKey, Usage
+from mitrace.units import MS, SECOND
+
+FRESH_NS = 10 * SECOND
+MOST_PROCESSES = 256
+
+
+class Home(NamedTuple):
+    cpu: Path | None  # the cgroup that has its quota
+    counted: frozenset[Path]  # those that count its pressure and its memory
+    network: int | None
+    defences: tuple[str, ...]
+    memory_high: tuple[str, int] | None
+
+    def describe(self, usage: Usage) -> None:
+        if self.defences:
+            usage.defences = list(self.defences)
+        if self.memory_high:
+            usage.memory_high_file, usage.memory_high = self.memory_high
+
+
+class Homes:
+    def __init__(self) -> None:
+        self._by_pid: dict[int, Home] = {}
+        self._by_name: dict[str, Home] = {}  # for a worker that has gone by the time we look
+        self._expires_ns = time.monotonic_ns() + FRESH_NS
+
+    def of_pids(self, pids: Iterable[int]) -> dict[int, Home]:
+        found = {pid: self._of(pid) for pid in list(pids)[:MOST_PROCESSES]}
+        return {pid: home for pid, home in found.items() if home}
+
+    def of_busiest(self, interval: Interval) -> dict[ProcessKey, Home]:
+        if time.monotonic_ns() > self._expires_ns:
+            self._by_pid, self._by_name = {}, {}
+            self._expires_ns = time.monotonic_ns() + FRESH_NS
+
+        def wanted_ns(key: ProcessKey) -> int:
+            usage = interval.processes[key].view(Usage)
+            return (usage.cpu_ns + usage.waiting_ns) // MS
+
+        keys = sorted(filter(lambda key: key.pid, interval.processes), key=wanted_ns, reverse=True)
+        homes = {key: self._of(key.pid) for key in keys[:MOST_PROCESSES]}
+        names = {key: interval.processes[key].comm for key in keys}
+        self._by_name.update({names[key]: home for key, home in homes.items() if home})
+        found = {key: homes.get(key) or self._by_name.get(names[key]) for key in keys}
+        return {key: home for key, home in found.items() if home}
+
+    def _of(self, pid: int) -> Home | None:
+        if pid not in self._by_pid:
+            groups, network = cgroups.of_process(pid), counters.namespace_of(pid)
+            if not (groups or network):
+                return None
+            counted = frozenset(groups[it] for it in ("", "memory") if it in groups)
+            high = counters.memory_high(cgroups.with_ancestors(groups[""]) if "" in groups else [])
+            cpu = groups.get("cpu") or groups.get("")
+            self._by_pid[pid] = Home(cpu, counted, network, tuple(processes.defences(pid)), high)
+        return self._by_pid[pid]

@@ -1,0 +1,83 @@
+"""Why a process waited for a CPU, if not for its neighbours: a quota, or mitrace itself."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from mitrace.host import cgroups, counters
+from mitrace.model.capture import Interval, ProcessKey, Usage
+from mitrace.trace.homes import Home
+from mitrace.units import ratio
+
+
+class Queueing:
+    def __init__(self, homes: Iterable[Home]) -> None:
+        self._own_cpu_ns = time.process_time_ns()
+        limited = {path for home in homes for path in _cgroups_over(home)}
+        self._throttled_ns = {path: counters.throttled_ns(path) for path in limited}
+        self._risen_ns: dict[Path, int] = {}
+
+    def end_interval(self) -> None:
+        """Call this as the threads' own counters are read, so that both cover the same time."""
+        before = self._throttled_ns
+        self._throttled_ns = {path: counters.throttled_ns(path) for path in before}
+        self._risen_ns = {path: self._throttled_ns[path] - before[path] for path in before}
+
+    def explain(self, homes: Mapping[ProcessKey, Home], interval: Interval) -> None:
+        usages = {key: it.view(Usage) for key, it in interval.processes.items()}
+        self._find_own_share(list(usages.values()), interval.duration_ns)
+
+        over = {home: _cgroups_over(home) for home in set(homes.values())}
+        members = defaultdict(list)
+        for key, home in homes.items():
+            for path in over[home]:
+                members[path].append(key)
+        known = self._throttled_ns
+        self._throttled_ns = {it: known.get(it) or counters.throttled_ns(it) for it in members}
+        for path, keys in members.items():
+            risen_ns = self._risen_ns.get(path, 0)
+            if risen_ns > 0 and (quota := counters.quota(path)):
+                throttled = [usages[key] for key in keys]
+                share = _share_of_waiting(risen_ns, throttled, _cpus(keys), interval.duration_ns)
+                for usage in throttled:
+                    _throttle(usage, share, quota)
+
+    def _find_own_share(self, usages: list[Usage], duration_ns: int) -> None:
+        before_ns, self._own_cpu_ns = self._own_cpu_ns, time.process_time_ns()
+        cpus = len(os.sched_getaffinity(0))
+        share = _share_of_waiting(self._own_cpu_ns - before_ns, usages, cpus, duration_ns)
+        for usage in usages:
+            if usage.waiting_ns:
+                usage.behind_tracer_ns = round(share * usage.waiting_ns)
+
+
+def _cgroups_over(home: Home) -> list[Path]:
+    """A quota anywhere above a process holds it back, as a pod's does its containers."""
+    return cgroups.with_ancestors(home.cpu) if home.cpu else []
+
+
+def _share_of_waiting(denied_ns: int, usages: list[Usage], cpus: int, duration_ns: int) -> float:
+    """CPUs were denied to them for `denied_ns` in all. On each, every queued thread waited."""
+    waiting_ns = sum(usage.waiting_ns for usage in usages)
+    threads_on_each = max(1, waiting_ns / (cpus * duration_ns)) if duration_ns else 1
+    return ratio(denied_ns * threads_on_each, waiting_ns)
+
+
+def _cpus(keys: Iterable[ProcessKey]) -> int:
+    allowed: set[int] = set()
+    for key in keys:
+        with suppress(OSError):
+            allowed |= os.sched_getaffinity(key.pid)
+    return len(allowed or os.sched_getaffinity(0))
+
+
+def _throttle(usage: Usage, share: float, quota: counters.Quota) -> None:
+    if share * usage.waiting_ns > usage.throttled_ns:
+        usage.quota = quota._asdict()
+        for _, part in [("", usage), *usage.by_pool.items(), *usage.by_thread.items()]:
+            part.throttled_ns = round(share * part.waiting_ns)

@@ -1,0 +1,173 @@
+"""Time that a careless tracer would miss, scale up, or put down to the wrong cause."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import Trace, folded, mitrace, verdict, verdicts
+from tests.support.refusal import altered
+from tests.support.waiting import wait_until_asleep
+from tests.support.workload import ON_ONE_CPU, Workload, traced
+
+pytestmark = pytest.mark.host_only
+
+
+def test_faults_inside_a_read_are_timed():
+    trace, truth = traced("faults", "hidden_costs", "pread")
+    found = verdict(trace.report, "faults.slow")
+    assert found["lost_ns"] == pytest.approx(truth["stalled_ns"], rel=0.03)
+
+
+def test_one_stall_in_a_storm_is_reported_as_it_was():
+    trace, truth = traced("triage", "hidden_costs", "storm", 2000)
+    assert trace.report["quality"]["traced_share"]["faults"] < 0.5
+    found = verdict(trace.report, "faults.slow")
+    assert found["lost_ns"] == pytest.approx(truth["stalled_ns"], rel=0.03)
+    assert "stall_once" in " ".join(found["evidence"])
+
+
+@pytest.mark.parametrize("command", ["faults", "triage"])
+def test_a_fault_from_before_the_trace_is_reported_in_each_interval_with_its_stack(
+    command, tmp_path
+):
+    with Workload("userfault", 1, 1, -1) as stuck:
+        stuck.go()
+        done = mitrace(
+            command, "-p", stuck.pid, "-d", 1.5, "-i", 0.5, "--json", "-o", tmp_path / "c"
+        )
+    report = json.loads(done.stdout)
+    assert verdicts(report, "warning") == ["faults.slow"]
+    for moment in report["timeline"]:
+        assert moment["faults"]["lost_ns"] == pytest.approx(moment["duration_ns"], rel=0.2)
+    stacks = folded(
+        mitrace("report", tmp_path / "c", "--probe", "faults", "--format", "folded").stdout
+    )
+    assert "touch_slow_memory" in max(stacks, key=stacks.get)
+
+
+@pytest.mark.parametrize("kind", ["pipe", "flock"])
+def test_a_process_that_is_blocked_all_along_is_never_called_idle_or_clear(kind):
+    with Workload("waits", kind, 1, 600_000) as blocked:
+        blocked.start()
+        time.sleep(0.1)
+        target = ("-p", blocked.pid, "--no-children", "-d", 1)
+        assert "idle" not in mitrace("syscalls", *target).stdout
+        assert "All clear" not in mitrace("triage", *target, "--probe", "faults,syscalls").stdout
+        mitrace("triage", *target, "--fail-on", "critical", expect=1)
+
+
+def test_a_defence_of_its_own_is_named():
+    assert (
+        "store bypass"
+        in verdict(traced("triage", "hidden_costs", "ssbd")[0].report, "cpu.defences")["summary"]
+    )
+    assert "cpu.defences" not in verdicts(traced("triage", "busy", 300)[0].report)
+
+
+def test_memory_that_is_filled_without_a_fault_is_shown_with_its_code():
+    report = traced("triage", "hidden_costs", "populate")[0].report
+    assert verdicts(report)[0] == "faults.storm"
+    assert "map_again_and_again" in " ".join(report["verdicts"][0]["evidence"])
+    assert report["total"]["account"]["parts_ns"]["faults"] > 0.7 * report["total"]["cpu_ns"]
+
+
+def test_shared_memory_is_not_taken_for_a_file():
+    found = verdict(traced("faults", "hidden_costs", "shared")[0].report, "faults.storm")
+    assert "shared memory" in found["summary"]
+    assert "shared memory" in found["action"]
+
+
+def test_9000_threads_that_start_during_the_trace_are_all_seen():
+    trace, truth = traced("faults", "hidden_costs", "threads")
+    assert "threads" not in trace.report["quality"]["lost"]
+    assert trace.report["total"]["faults"]["count"] == pytest.approx(truth["faults"], rel=0.005)
+
+
+def test_what_tracing_costs_is_a_part_of_its_own():
+    """The same work, untraced and then traced, on the scheduler's clock."""
+
+    def cpu_ns_of(workload):
+        def so_far():
+            wait_until_asleep(workload.pid)
+            return int(Path(f"/proc/{workload.pid}/schedstat").read_text().split()[0])
+
+        before = so_far()
+        workload.go()
+        return so_far() - before
+
+    untraced, added, claimed = [], [], []
+    for _ in range(3):
+        with Workload("reads", 10**6, 1) as alone, Workload("reads", 10**6, 1) as watched:
+            untraced.append(cpu_ns_of(alone))
+            with Trace("triage", "-p", watched.pid, "--budget", "off") as trace:
+                added.append(cpu_ns_of(watched))
+        claimed.append(trace.report["total"]["account"]["parts_ns"]["tracer"])
+    assert 0.5 < min(claimed) / (min(added) - min(untraced)) < 2
+
+
+def test_mitrace_is_not_blamed_as_a_neighbour():
+    """On the target's one CPU, its work just after attaching takes half of a short trace."""
+    with (
+        Workload("busy", 100, prefix=ON_ONE_CPU) as busy,
+        Trace("triage", "-p", busy.pid, "-i", 0.05, prefix=ON_ONE_CPU) as trace,
+    ):
+        busy.go()
+    assert trace.report["total"]["waiting_ns"] > 0.3 * trace.report["total"]["cpu_ns"]
+    assert "cpu.waiting" not in verdicts(trace.report)
+
+
+def test_shares_of_one_whole_add_up_to_no_more_than_it():
+    script = "import os; out = os.open('/dev/null', 1); [os.write(out, b'x') for _ in range(10**6)]"
+    done = mitrace("syscalls", "--json", "--", "/usr/bin/python3", "-c", script)
+    syscalls = json.loads(done.stdout)["total"]["syscalls"]
+    assert 0.1 < syscalls["entry_exit_share"] + syscalls["cpu_share"] <= 1 + 1e-9
+
+
+def test_a_capture_is_whole_whichever_standard_streams_are_closed(tmp_path):
+    for closed in ("2>&-", "<&- 2>&-", "<&- >&- 2>&-"):
+        capture, shell = (
+            tmp_path / f"{len(closed)}.mitrace",
+            ["sh", "-c", f'exec "$@" {closed}', "sh"],
+        )
+        mitrace("faults", "-o", capture, "--", "true", prefix=shell, expect=4 * (" >&-" in closed))
+        mitrace("verify", capture)
+
+
+def test_with_another_namespaces_proc_it_says_so():
+    done = mitrace("faults", "--", "true", prefix=["unshare", "-pf"], expect=3)
+    assert "mount -t proc" in done.stderr
+
+
+def test_a_near_match_of_a_name_is_offered_before_the_trace():
+    with Workload("hidden_costs", "shared"), Trace("faults", "--comm", "hidden_cost") as trace:
+        assert "Did you mean hidden_costs?" in trace.stderr
+
+
+PHP = 'for ($n = 0; $n < 30; $n++) { $text = str_repeat("x", 24 << 20); unset($text); }'
+
+
+def test_the_advice_fits_phps_own_allocator():
+    def trace(settings):
+        done = mitrace("faults", "--json", "--", "php", "-n", "-r", PHP, env=os.environ | settings)
+        return json.loads(done.stdout)
+
+    before = trace({})
+    printed = verdict(before, "faults.storm")["action"].split("`")[1]
+    after = trace(dict(word.split("=") for word in printed.split()))
+    assert after["total"]["faults"]["total_ns"] < before["total"]["faults"]["total_ns"] / 3
+    assert "-- COMMAND" in verdict(before, "faults.storm")["action"]
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("huge", "huge_page"), ("anon", "anon")])
+def test_huge_faults_are_told_from_small_ones_as_on_a_host_with_hundreds_of_cpus(kind, cause):
+    many = altered("from mitrace.probes.faults import tracer; tracer.CPUS_THAT_HIDE_HUGE_PAGES = 1")
+    with (
+        Workload("fault_kinds", kind, 64, 4) as sick,
+        Trace("faults", "-p", sick.pid, prefix=many) as trace,
+    ):
+        sick.go()
+    causes_ns = trace.report["total"]["faults"]["causes_ns"]
+    assert causes_ns[cause] > 0.9 * (sum(causes_ns.values()) - causes_ns["preempted"])

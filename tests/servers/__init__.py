@@ -1,0 +1,1 @@
+"""Everyday incidents on real servers, each with a healthy twin."""

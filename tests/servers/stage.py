@@ -1,0 +1,140 @@
+"""Servers in a network and a mount namespace of their own, with a folder to write to."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from glob import glob
+from pathlib import Path
+
+from tests.support.waiting import wait_until
+
+HERE = Path(__file__).parent
+AS_NOBODY = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
+
+NGINX = """
+daemon off; user root; pid {folder}/nginx.pid; error_log stderr notice;
+events {{}}
+http {{ access_log {log}; server {{ listen 127.0.0.1:80; location / {{ {location} }} }} }}
+"""
+FPM = """
+[global]
+error_log = {folder}/fpm.log
+[shop]
+listen = {folder}/fpm.socket
+pm = static
+pm.max_children = 4
+php_value[session.save_path] = {folder}
+"""
+
+
+class Stage(ExitStack):
+    def __enter__(self):
+        super().__enter__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.folder.chmod(0o777)
+        self._inside = []
+        apart = ["unshare", "--net", "--mount", "sh", "-c"]
+        keeper = self.start(*apart, "ip link set lo up && echo ready && exec sleep infinity")
+        self._inside = ["nsenter", "--target", keeper, "--net", "--mount"]
+        return self
+
+    def run(self, *argv):
+        argv = list(map(str, [*self._inside, *argv]))
+        return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    @contextmanager
+    def running(self, *argv, ready="ready"):
+        """Its PID, once it has logged `ready`. It is gone afterwards, with its children."""
+        with (
+            tempfile.NamedTemporaryFile("r", errors="replace") as log,
+            open(log.name, "a") as output,
+            subprocess.Popen(
+                list(map(str, [*self._inside, *argv])),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=0,
+            ) as process,
+        ):
+            try:
+                said = Path(log.name)
+                wait_until(lambda: ready in said.read_text() or process.poll() is not None)
+                assert process.poll() is None, log.read()
+                yield process.pid
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+    def start(self, *argv, ready="ready"):
+        return self.enter_context(self.running(*argv, ready=ready))
+
+    @contextmanager
+    def load(self, url, clients=4, pause_s=0.03, warm_up_s=0.3):
+        with self.running(sys.executable, HERE / "load.py", url, clients, pause_s):
+            time.sleep(warm_up_s)
+            yield
+
+    def disk(self):
+        """A device with a file system of its own, and where that is mounted."""
+        image, mounted = self.folder / "disk.img", self.folder / "disk"
+        mounted.mkdir()
+        self.run("mkfs.ext4", "-q", "-O", "^has_journal", image, "200M")
+        self.run("mount", "-o", "loop,noatime", image, mounted)
+        return self.run("findmnt", "-no", "SOURCE", mounted).strip(), mounted
+
+    def nginx(self, location, log="off", prefix=()):
+        config = self.folder / "nginx.conf"
+        config.write_text(NGINX.format(folder=self.folder, log=log, location=location))
+        return self.start(
+            *prefix, "nginx", "-e", "stderr", "-c", config, ready="start worker process "
+        )
+
+    def php_fpm(self, prefix=()):
+        """With nginx before it, on port 80."""
+        config = self.folder / "fpm.conf"
+        config.write_text(FPM.format(folder=self.folder))
+        program = max(glob("/usr/sbin/php-fpm*"))
+        pid = self.start(*prefix, program, "-F", "-O", "-R", "-y", config, ready="ready to handle")
+        self.nginx(
+            f"include /etc/nginx/fastcgi_params; fastcgi_pass unix:{self.folder}/fpm.socket; "
+            f"fastcgi_param SCRIPT_FILENAME {HERE}/apps/shop.php;"
+        )
+        return pid
+
+    def node(self):
+        """The front end's PID."""
+        self.start("node", HERE / "apps/shop.js", "backend")
+        return self.start("node", HERE / "apps/shop.js")
+
+    def java(self, *options):
+        self.run("javac", "-d", self.folder, HERE / "apps/Shop.java")
+        return self.start("java", "-XX:TieredStopAtLevel=1", *options, "-cp", self.folder, "Shop")
+
+    def redis(self, *settings, prefix=()):
+        return self.start(*prefix, "redis-server", "--save", "", *settings, ready="Ready to accept")
+
+    def mariadb(self):
+        settings = ["--no-defaults", f"--datadir={self.folder}/mariadb", "--user=root"]
+        self.run("mariadb-install-db", *settings, "--auth-root-authentication-method=normal")
+        socket = f"--socket={self.folder}/mariadb.socket"
+        return self.start("mariadbd", *settings, socket, ready="ready for connections")
+
+    def postgres(self):
+        programs, data = Path(max(glob("/usr/lib/postgresql/*/bin"))), self.folder / "postgres"
+        self.run(
+            *AS_NOBODY, "env", "-C", self.folder, programs / "initdb", "-N", "-U", "shop", data
+        )
+        options = ["-D", data, "-k", self.folder]
+        pid = self.start(*AS_NOBODY, programs / "postgres", *options, ready="ready to accept")
+        self.callback(_stop_postgres, pid)
+        return pid
+
+
+def _stop_postgres(pid):
+    """Its children leave its process group, so it has to stop them itself."""
+    os.kill(pid, signal.SIGQUIT)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
