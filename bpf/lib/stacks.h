@@ -174,24 +174,38 @@ static __always_inline u32 stack_pages_in_use(struct task_struct *owner,
     return to_top < MAX_STACK_PAGES ? to_top + 1 : BLIND_STACK_PAGES;
 }
 
-/* What a handler interrupted lies on the usual stack. Its depth is not known, so this takes the
- * top. */
+/* A mask in place of a branch, because the verifier follows each way on its own. */
+static __always_inline u64 ones_if_negative(s64 value)
+{
+    barrier_var(value);
+    value >>= 63;
+    barrier_var(value);
+    return value;
+}
+
+/*
+ * What a signal's handler interrupted lies on the usual stack. Its depth is not known, so this
+ * takes the top. Without branches, each of which would have the verifier go through the copying
+ * again.
+ */
 static __always_inline u32 pages_of_both_stacks(struct record *record)
 {
-    const u64 MOST_HANDLER_PAGES = 8, USUAL_PAGES = 10;
+    const s64 MOST_HANDLER_PAGES = 8, USUAL_PAGES = 10;
     struct task_struct___stacks *task = (void *)current_task();
-    u64 base = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size);
+    u64 base = BPF_CORE_READ(task, sas_ss_sp), end = base + BPF_CORE_READ(task, sas_ss_size);
     u64 sp = record->registers.sp;
-    u64 handler_pages = (base + size - 1) / STACK_PAGE - sp / STACK_PAGE + 1;
+    s64 handler_pages = (end - 1) / STACK_PAGE - sp / STACK_PAGE + 1;
+    u64 in_handler =
+        ~ones_if_negative((sp - base) | (end - 1 - sp) | (MOST_HANDLER_PAGES - handler_pages));
+    u64 in_later_thread =
+        ones_if_negative(-(s64)(u32)(BPF_CORE_READ(task, pid) ^ BPF_CORE_READ(task, tgid)));
+    u64 top = (BPF_CORE_READ(task, THREAD_POINTER) & in_later_thread) |
+              (record->layout.start_stack & ~in_later_thread);
 
-    if (sp - base >= size || handler_pages > MOST_HANDLER_PAGES)
-        return stack_pages_in_use(current_task(), record);
-
-    bool is_first = BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid);
-    u64 top = is_first ? record->layout.start_stack : BPF_CORE_READ(task, THREAD_POINTER);
-
-    record->second_stack = (top / STACK_PAGE + 1 - USUAL_PAGES) * STACK_PAGE + handler_pages;
-    return handler_pages + USUAL_PAGES;
+    record->second_stack =
+        ((top / STACK_PAGE + 1 - USUAL_PAGES) * STACK_PAGE + handler_pages) & in_handler;
+    return ((handler_pages + USUAL_PAGES) & in_handler) |
+           (stack_pages_in_use(current_task(), record) & ~in_handler);
 }
 
 /*
@@ -209,15 +223,6 @@ __noinline int follow_links(u64 link)
         link = chain->links[links].next;
     }
     return links;
-}
-
-/* The size to copy is masked to nothing, because each way out of a loop is verified on its own. */
-static __always_inline u64 ones_if_negative(s64 value)
-{
-    barrier_var(value);
-    value >>= 63;
-    barrier_var(value);
-    return value;
 }
 
 /*
@@ -248,20 +253,18 @@ static __always_inline struct record_with_stack *copy_pages(const struct record 
     return out;
 }
 
-/*
- * One library can take the place of another of its size, which only the dip in between shows.
- * This borrows the caller's record, since two would not fit on a program's stack.
- */
-static __always_inline void notice_unloading(struct record *record)
+/* One library can take the place of another of its size, which only the dip in between shows. */
+__noinline int notice_unloading(u32 pid, u32 birth)
 {
-    u64 code_pages = record->layout.code_pages;
-    bool mid_exec = !record->layout.start_code;
+    struct mm_struct___stacks *mm =
+        BPF_CORE_READ((struct task_struct___stacks *)current_task(), mm);
+    struct record record = {.kind = RECORD_UNLOAD, .process = {pid, birth}};
+    u64 code_pages = BPF_CORE_READ(mm, exec_vm);
+    bool mid_exec = !BPF_CORE_READ(mm, start_code);
 
-    if (!mid_exec && code_pages < note_code_size(record->process, code_pages)) {
-        record->kind = RECORD_UNLOAD;
-        bpf_ringbuf_output(&samples, record, sizeof(*record), BPF_RB_NO_WAKEUP);
-        record->kind = RECORD_SAMPLE;
-    }
+    if (!mid_exec && code_pages < note_code_size(record.process, code_pages))
+        bpf_ringbuf_output(&samples, &record, sizeof(record), BPF_RB_NO_WAKEUP);
+    return 0;
 }
 
 /* Global, so that it is verified once and not once for each path that reaches it. */
@@ -281,7 +284,6 @@ __noinline int send_sample(u32 pid, u32 birth, u32 probe, u64 label, u64 weight_
     charge_sampler(probe, weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
     read_layout(current_task(), &record.layout);
     read_user_frame(user_regs(current_task()), &record.registers);
-    notice_unloading(&record);
 
     u64 wakeup = wakeup_flag(&record.layout, queued_bytes);
     /* The last of the ring is kept for bare records, which still carry the leaf and the weight. */
@@ -305,8 +307,10 @@ static __always_inline void sample_stack(struct process_id process, u32 probe, u
     struct activity *runs = bpf_map_lookup_elem(&activity, &(u32){probe});
     u64 start_ns = bpf_ktime_get_ns();
 
-    if (process.pid) /* 0 is mitrace, timing its own probes */
+    if (process.pid) { /* 0 is mitrace, timing its own probes */
+        notice_unloading(process.pid, process.birth);
         send_sample(process.pid, process.birth, probe, label, weight_ns);
+    }
     if (runs)
         runs->sampling_ns += bpf_ktime_get_ns() - start_ns;
 }

@@ -262,17 +262,10 @@ int BPF_PROG(on_exec, struct task_struct *task)
 SEC("tp_btf/vm_unmapped_area")
 int on_new_mapping(void *ctx)
 {
-    struct task_struct *task = current_task();
-    struct thread *thread = traced_thread(task);
+    struct thread *thread = traced_thread(current_task());
 
-    if (thread) {
-        struct record record = {.process = thread->process};
-
-        record.layout.start_code =
-            BPF_CORE_READ((struct task_struct___stacks *)task, mm, start_code);
-        record.layout.code_pages = code_pages_of(task);
-        notice_unloading(&record);
-    }
+    if (thread)
+        notice_unloading(thread->process.pid, thread->process.birth);
     return 0;
 }
 

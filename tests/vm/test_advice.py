@@ -26,8 +26,10 @@ def run(command, victim):
 
 
 def runs_like(first, command):
-    """Reports on it, and then on others like it. It lives on, since advice may name its PID."""
+    """Reports on it, and then on others like it. A sender lives on, since advice names its PID."""
     yield run(command, first)
+    if command != "tcp":
+        first.finish()
     while True:
         incidents.defragment()
         with Workload(Path(first.argv[0]), *first.argv[1:]) as victim:

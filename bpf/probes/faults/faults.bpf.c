@@ -59,14 +59,17 @@ __noinline int time_wait(u32 pid, u32 birth, u32 series, u64 duration_ns)
  * A wait for a page that is locked, as while it is moved, is marked as one for I/O too. Anonymous
  * memory that comes from disk is a major fault, so in a minor one it was not the disk.
  */
-static __always_inline void clear_the_disk(struct faults_state *fault, bool major)
+__noinline int clear_the_disk(void)
 {
-    if (!fault->waited || major || fault->clues.mapping.file || !fault->clues.mapping.end)
-        return;
+    struct faults_state *fault = open_fault(current_task());
+
+    if (!fault || fault->clues.mapping.file || !fault->clues.mapping.end)
+        return 0;
     fault->waits_ns[CAUSE_SLEEP] += fault->waits_ns[CAUSE_IO];
     fault->waits_ns[CAUSE_IO] = 0;
     if (fault->last_sleep == CAUSE_IO)
         fault->last_sleep = CAUSE_SLEEP;
+    return 0;
 }
 
 /* Counts the fault's waits, and returns their sum. */
@@ -165,6 +168,13 @@ int fault_begins(struct bpf_perf_event_data *ctx)
     return 0;
 }
 
+/* Global, so that it is verified once and not once for each kind of fault. */
+__noinline int time_fault(u32 series, u64 duration_ns, u64 waited_ns, u64 tid, u64 process)
+{
+    add_timing(*(struct process_id *)&process, PROBE_FAULTS, series, tid, duration_ns, waited_ns);
+    return 0;
+}
+
 static __always_inline int end_fault(bool from_vmacache)
 {
     struct task_struct *task = typed_current_task();
@@ -180,7 +190,8 @@ static __always_inline int end_fault(bool from_vmacache)
     bool major = (u8)LOAD(task, maj_flt) != fault->majors_before;
 
     refresh_mapping(&fault->clues, fault->address, now_ns, from_vmacache);
-    clear_the_disk(fault, major);
+    if (fault->waited && !major)
+        clear_the_disk();
 
     u64 waited_ns = count_waits(thread, if_long);
     bool compacted = fault->waited && fault->waits_ns[CAUSE_COMPACTION];
@@ -190,9 +201,8 @@ static __always_inline int end_fault(bool from_vmacache)
         fault->in_kernel_cpu_ns += duration_ns - (fault->waited ? fault->off_cpu_ns : 0);
     enum cause kind = fault_kind(&fault->clues, task, fault->address, duration_ns - waited_ns,
                                  major, fault->waited, compacted);
-    barrier_var(kind);
-    add_timing(thread->process, PROBE_FAULTS, if_long + kind + major * FAULT_MAJOR, thread->tid,
-               duration_ns, waited_ns);
+    time_fault(if_long + kind + major * FAULT_MAJOR, duration_ns, waited_ns, thread->tid,
+               thread->process.pid | (u64)thread->process.birth << 32);
 
     u64 weight_ns = if_long ? unsampled_ns : sample_weight(PROBE_FAULTS, duration_ns);
     if (weight_ns)
@@ -229,7 +239,7 @@ int BPF_PROG(on_signal)
     return 0;
 }
 
-/* Global, so that it is verified once. */
+/* Returns the microseconds of a long stall that has just ended outside any timed fault, or 0. */
 __noinline int on_wait(u32 cause, u32 begins)
 {
     struct task_struct *task = current_task();
@@ -238,19 +248,26 @@ __noinline int on_wait(u32 cause, u32 begins)
         return 0;
 
     struct faults_state *fault = &thread->of.faults;
-    if (fault->start_ns) {
+    if (fault->start_ns)
         change_waits(fault, task, begins * BIT(cause), !begins * BIT(cause));
-    } else if (begins) {
-        if (!fault->stall.since_ns && is_outside_syscall(task, user_regs(task)))
-            begin_stall(task, &fault->stall, cause);
-    } else if (fault->stall.since_ns && fault->stall.cause == cause) {
-        u64 length_ns = (u32)end_stall((u64)task) * 1000ULL;
-        if (length_ns)
-            sample_stack(thread->process, PROBE_FAULTS, cause | LABEL_LONG, length_ns);
-    }
+    else if (begins && !fault->stall.since_ns && is_outside_syscall(task, user_regs(task)))
+        begin_stall(task, &fault->stall, cause);
+    else if (!begins && fault->stall.since_ns && fault->stall.cause == cause)
+        return end_stall((u64)task);
     return 0;
 }
 
+static __always_inline int end_wait_with_stack(enum cause cause)
+{
+    u64 length_ns = (u32)on_wait(cause, false) * 1000ULL;
+    struct thread *thread = length_ns ? traced_thread(current_task()) : NULL;
+
+    if (thread)
+        sample_stack(thread->process, PROBE_FAULTS, cause | LABEL_LONG, length_ns);
+    return 0;
+}
+
+/* Taking stacks makes a program slow to load, so the last one stands in only on a budget. */
 #define ON_WAIT(stem, cause)                                                                       \
     SEC("tp_btf/" #stem "_begin") int on_##stem##_begin(void *ctx)                                 \
     {                                                                                              \
@@ -261,6 +278,10 @@ __noinline int on_wait(u32 cause, u32 begins)
     {                                                                                              \
         on_wait(cause, false);                                                                     \
         return 0;                                                                                  \
+    }                                                                                              \
+    SEC("tp_btf/" #stem "_end") int on_##stem##_end_on_a_budget(void *ctx)                         \
+    {                                                                                              \
+        return end_wait_with_stack(cause);                                                         \
     }
 
 ON_WAIT(mm_compaction, CAUSE_COMPACTION)

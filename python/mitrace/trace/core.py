@@ -77,6 +77,7 @@ class CoreBackend(Backend):
         for tracer in self._tracers.values():
             tracer.begin()
         # The probes went live one by one. All start together, with the first epoch that counts.
+        self._epoch_began_ns = time.monotonic_ns()
         self._tasks.next_epoch()
         self._meters = [
             Meter(name, tracer, self._govern(name, tracer))
@@ -102,6 +103,9 @@ class CoreBackend(Backend):
         for meter in self._meters:
             meter.end_interval()
         self._queueing.end_interval()
+        # It ends only now. With thousands of threads, the steps above take a tenth of a second.
+        began_ns, self._epoch_began_ns = self._epoch_began_ns, time.monotonic_ns()
+        interval.duration_ns = self._epoch_began_ns - began_ns
         readings = take_readings(self._tasks)
         add_usage(self._tasks, readings[USAGE].sums, interval)
         self._name_processes(interval)  # for the meters, and below for those that the probes add

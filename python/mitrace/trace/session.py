@@ -107,8 +107,8 @@ class Session:
             reason = self._wait_until(min(end_ns, limit_ns or end_ns))
             interval = Interval(self.capture.header.started_ns + elapsed_ns)
             interval.duration_ns = self._elapsed_ns() - elapsed_ns
-            elapsed_ns += interval.duration_ns
             self._backend.fill(interval)
+            elapsed_ns += interval.duration_ns
             yield interval
         log.info("the trace ends by %s", reason)
         self.capture.ending.reason = reason

@@ -30,7 +30,7 @@ DROPS = SHARED.numbered("DROP_", DROPPED_IN_KERNEL)
 SOURCES = {SHARED["PROBE_TASKS"]: USAGE, **SHARED.numbered("PROBE_", PROBES)}
 
 # The table of threads is allocated whole, since a program on the scheduler cannot wait for memory.
-MIN_THREADS = 32768
+MIN_THREADS = 16384
 REMEMBERED_POOLS = 4096
 SELF = (0, SHARED["STAND_IN_SELF"])
 OTHER_PROCESSES = (0, SHARED["STAND_IN_OTHERS"])

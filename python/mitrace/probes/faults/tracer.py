@@ -33,10 +33,11 @@ ROWS_PER_INTERVAL = 64
 MIN_ADDED_SHARE = 0.1
 DRAIN_WAITS_NS = (0, MS // 5, MS, 5 * MS, 25 * MS)
 
-# The causes that a kernel built without some feature cannot show, and their tracepoints' stems.
-OPTIONAL_WAITS: dict[Cause, str] = {
+# The stems of their tracepoints, which a kernel built without some feature lacks.
+TRACED_WAITS: dict[Cause, str] = {
     "compaction": "mm_compaction",
     "cgroup_reclaim": "mm_vmscan_memcg_reclaim",
+    "reclaim": "mm_vmscan_direct_reclaim",
 }
 
 
@@ -52,9 +53,11 @@ class FaultsTracer(FrequentTracer):
         ends, *skip = "fault_ends", "fault_ends_vmacache"
         if kernel.has_field("task_struct", "vmacache"):
             ends, *skip = "fault_ends_vmacache", "fault_ends"
-        for cause, stem in OPTIONAL_WAITS.items():
+        for cause, stem in TRACED_WAITS.items():
+            wait_ends = [f"on_{stem}_end", f"on_{stem}_end_on_a_budget"]
+            skip.append(wait_ends[0 if header.options["budget"] else 1])
             if not kernel.has_tracepoint(f"{stem}_begin"):
-                skip += [f"on_{stem}_begin", f"on_{stem}_end"]
+                skip += [f"on_{stem}_begin", *wait_ends]
                 header.unavailable[f"faults.causes_ns.{cause}"] = (
                     f"This kernel was built without {CAUSES[cause]}."
                 )
