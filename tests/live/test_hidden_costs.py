@@ -119,13 +119,6 @@ def test_mitrace_is_not_blamed_as_a_neighbour():
     assert "cpu.waiting" not in verdicts(trace.report)
 
 
-def test_shares_of_one_whole_add_up_to_no_more_than_it():
-    script = "import os; out = os.open('/dev/null', 1); [os.write(out, b'x') for _ in range(10**6)]"
-    done = mitrace("syscalls", "--json", "--", "/usr/bin/python3", "-c", script)
-    syscalls = json.loads(done.stdout)["total"]["syscalls"]
-    assert 0.1 < syscalls["entry_exit_share"] + syscalls["cpu_share"] <= 1 + 1e-9
-
-
 def test_a_capture_is_whole_whichever_standard_streams_are_closed(tmp_path):
     for closed in ("2>&-", "<&- 2>&-", "<&- >&- 2>&-"):
         capture, shell = (

@@ -197,7 +197,19 @@ class TestToolchains:
     @pytest.mark.parametrize(("mode", "linker"), [("exe", "internal"), ("pie", "external")])
     def test_stripped_go(self, tmp_path, mode, linker):
         flags = [f"-buildmode={mode}", f"-ldflags=-s -w -linkmode={linker}"]
-        run("go", "build", *flags, "-o", tmp_path / "pages", LANGUAGES / "pages.go")
+        # Debian's is old enough to let an external linker merge its table into another section.
+        go = "go" if linker == "internal" else "/usr/lib/go/bin/go"
+        run(
+            "env",
+            "-u",
+            "GOROOT",
+            go,
+            "build",
+            *flags,
+            "-o",
+            tmp_path / "pages",
+            LANGUAGES / "pages.go",
+        )
         stack = heaviest(stacks_of_command(tmp_path / "pages"))
         assert stack[0] == "runtime.goexit"
         assert stack[-3:] == ("main.worker", "main.(*Table).fill", "runtime.memmove")

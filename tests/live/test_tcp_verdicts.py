@@ -138,6 +138,14 @@ if sys.stdin.readline():
     print("{{}}", flush=True)
     sys.stdin.readline()
 """
+MPTCP_CLIENT = f"""
+import socket, sys
+print("ready", flush=True)
+sys.stdin.readline()
+connection = socket.socket(socket.AF_INET, socket.SOCK_STREAM, 262)
+connection.connect(("{NEAR}", {PORT}))
+connection.makefile("rb").read()
+"""
 
 
 @pytest.mark.host_only
@@ -158,7 +166,7 @@ def test_retransmits_on_what_an_mptcp_listener_accepts_are_counted():
     with (
         Network() as net,
         Workload(Path(sys.executable), "-c", MPTCP_SERVER, prefix=net.near.prefix) as server,
-        net.far.client(NEAR, 0) as reader,
+        Workload(Path(sys.executable), "-c", MPTCP_CLIENT, prefix=net.far.prefix) as reader,
         Trace("tcp", "-p", server.pid) as trace,
     ):
         net.far.drop(1, of=20, match=f"tcp sport {PORT} {DATA}")

@@ -151,3 +151,9 @@ def test_with_cpu_to_spare_a_large_share_is_no_alarm():
 def test_a_run_too_short_to_judge_is_not_cleared():
     found = report({"read": {"count": 8_000}}, cpu_ns=15 * MS)
     assert found.verdicts[0].summary.startswith("Too little to judge")
+
+
+def test_shares_of_one_whole_add_up_to_no_more_than_it():
+    found = report({"write": {"count": 600_000, "cpu_ns": 200 * MS}}, overhead_ns=340 * MS)
+    syscalls = found.total["syscalls"]
+    assert (syscalls["entry_exit_share"], syscalls["cpu_share"]) == (0.75, 0.25)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from mitrace.host.files import read_fields, read_text
+from mitrace.units import SECOND
 
 NS_PER_TICK = 10_000_000
+CLOCK_MONOTONIC_COARSE = 6  # it ticks once a jiffy
+JIFFY_NS = round(time.clock_getres(CLOCK_MONOTONIC_COARSE) * SECOND)
 PF_KTHREAD = 0x200000
 HOST_PID_NAMESPACE = "pid:[4026531836]"
 

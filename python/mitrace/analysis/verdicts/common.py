@@ -24,7 +24,7 @@ STARVED_SHARE = 1 / 3
 BUSY_SHARE = 0.6
 # or does each piece of work for so long that somebody waits for it.
 LONG_TURN_NS = 2 * MS
-# Every wake-up queues for a moment, which for a process that hardly runs is a large share.
+# Of the trace. A large share of the little that a quiet process does is no incident.
 SUSTAINED_SHARE = 0.10
 
 DEEPER_ARGUMENTS = {

@@ -2,39 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from mitrace.analysis.subject import Subject
 from mitrace.analysis.verdicts import common
 from mitrace.analysis.verdicts.common import Limits
 from mitrace.model.report import Level, Verdict
-from mitrace.model.stacks import hot_paths
+from mitrace.model.stacks import Stack, hot_paths
 from mitrace.probe import Coverage
 from mitrace.probes.cpu import figures, landmarks
 from mitrace.probes.cpu.tally import Cpu
 from mitrace.units import MS, duration, percent, ratio
 
 FLAT_OUT_SHARE = 0.9
-# Shares of CPU time. Go's collector takes a quarter by design, whenever it runs.
-GC_SHARE = Limits(warning=0.30, critical=0.60)
-SECCOMP_SHARE = Limits(warning=0.10, critical=0.40)
-MAPPING_SHARE = Limits(warning=0.30, critical=0.60)
-# A share of a few samples proves nothing, nor does that of a process that hardly runs.
+# A share of a few samples proves nothing.
 MIN_SAMPLES = 30
-MIN_SHARE_OF_TRACE = 0.10
 # So much CPU time without one sample means that the timer does not fire.
 BLIND_NS = 500 * MS
+
+
+class Work(NamedTuple):
+    """What a process spends CPU time on beside its job."""
+
+    id: str
+    spent_ns: Callable[[Subject], int]
+    shows_in: Callable[[Stack], bool]
+    limits: Limits  # shares of CPU time
+    summary: str
+    advice: str
+
+
+COSTLY_WORK = (
+    Work(
+        "cpu.gc",
+        figures.gc_ns,
+        landmarks.collects_garbage,
+        Limits(warning=0.30, critical=0.60),  # Go's collector takes a quarter by design
+        "The garbage collector takes {}.",
+        "Its heap is nearly full, or it allocates too fast. Give it a larger heap: `-Xmx` for "
+        "Java, `--max-old-space-size` for Node, `GOGC` for Go. Price: memory and a restart; the "
+        "old value undoes it. If that heap fills too, it leaks.",
+    ),
+    Work(
+        "syscalls.overhead",
+        figures.seccomp_ns,
+        landmarks.runs_seccomp,
+        Limits(warning=0.10, critical=0.40),
+        "seccomp filters take {}. Each of them runs on every syscall that it makes.",
+        "Make fewer syscalls, or merge its filters into one that tests the most frequent calls "
+        "first. From Linux 5.11, calls that are allowed whatever their arguments skip the filters. "
+        "Price: a restart.",
+    ),
+    Work(
+        "faults.storm",  # the work of page faults, done in bulk and with no fault event
+        figures.mapping_ns,
+        landmarks.maps_memory,
+        Limits(warning=0.30, critical=0.60),
+        "Getting and returning memory takes {}, in calls such as mmap with MAP_POPULATE, mlock "
+        "and munmap.",
+        "Keep that memory and reuse it. Price: a larger resident set.",
+    ),
+)
 
 
 def judge(subject: Subject) -> Iterator[Verdict]:
     if subject.view(Cpu).count < MIN_SAMPLES:
         return
-    if (level := _grade(subject, figures.gc_ns(subject), GC_SHARE)) != "ok":
-        yield common.unless_cpu_is_spare(subject, _collecting(subject, level))
-    if (level := _grade(subject, figures.seccomp_ns(subject), SECCOMP_SHARE)) != "ok":
-        yield common.unless_cpu_is_spare(subject, _filtering(subject, level))
-    if (level := _grade(subject, figures.mapping_ns(subject), MAPPING_SHARE)) != "ok":
-        yield common.unless_cpu_is_spare(subject, _mapping(subject, level))
+    for work in COSTLY_WORK:
+        spent_ns = work.spent_ns(subject)
+        level = work.limits.grade(ratio(spent_ns, subject.cpu_ns))
+        if level != "ok" and spent_ns >= common.SUSTAINED_SHARE * subject.duration_ns:
+            yield common.unless_cpu_is_spare(subject, _costly(subject, work, level))
     yield from _hot(subject)
 
 
@@ -57,16 +96,10 @@ def coverage(target: Subject) -> Coverage:
     )
 
 
-def _grade(subject: Subject, spent_ns: int, limits: Limits) -> Level:
-    if spent_ns < MIN_SHARE_OF_TRACE * subject.duration_ns:
-        return "ok"
-    return limits.grade(ratio(spent_ns, subject.cpu_ns))
-
-
 def _hot(subject: Subject) -> Iterator[Verdict]:
     """By the thread, which 200 sleeping ones would average away."""
     shares = {
-        (tid, thread.comm): ratio(thread.cpu_ns, subject.lifetime_ns - _held_back_ns(subject, tid))
+        (tid, thread.comm): ratio(thread.cpu_ns, subject.lifetime_ns - thread.waiting_ns)
         for tid, thread in subject.usage.by_thread.items()
         if tid.isdigit() and thread.cpu_ns > thread.waiting_ns
     }
@@ -90,63 +123,10 @@ def _hot(subject: Subject) -> Iterator[Verdict]:
     )
 
 
-def _held_back_ns(subject: Subject, tid: str) -> int:
-    return subject.usage.by_thread[tid].waiting_ns
-
-
-def _collecting(subject: Subject, level: Level) -> Verdict:
-    spent_ns = figures.gc_ns(subject)
-    stacks = subject.view(Cpu).stacks
-    return Verdict(
-        "cpu.gc",
-        level,
-        Cpu.name,
-        subject.pids,
-        spent_ns,
-        f"The garbage collector takes {percent(ratio(spent_ns, subject.cpu_ns))} of "
-        f"{subject.name}'s CPU time.",
-        [
-            f"{duration(spent_ns)} in {duration(subject.duration_ns)}.",
-            *common.blame({it: ns for it, ns in stacks.items() if landmarks.collects_garbage(it)}),
-        ],
-        "Its heap is nearly full, or it allocates too fast. Give it a larger heap: `-Xmx` for "
-        "Java, `--max-old-space-size` for Node, `GOGC` for Go. Price: memory and a restart; the "
-        f"old value undoes it. If that heap fills too, it leaks. {common.confirm(subject, 'cpu')}",
-    )
-
-
-def _filtering(subject: Subject, level: Level) -> Verdict:
-    """A filter runs on the way into the kernel, so this is the verdict on that."""
-    spent_ns = figures.seccomp_ns(subject)
-    stacks = subject.view(Cpu).stacks
-    return Verdict(
-        "syscalls.overhead",
-        level,
-        Cpu.name,
-        subject.pids,
-        spent_ns,
-        f"seccomp filters take {percent(ratio(spent_ns, subject.cpu_ns))} of {subject.name}'s CPU "
-        "time. Each of them runs on every syscall that it makes.",
-        common.blame({it: ns for it, ns in stacks.items() if landmarks.runs_seccomp(it)}),
-        "Make fewer syscalls, or merge its filters into one that tests the most frequent calls "
-        "first. From Linux 5.11, calls that are allowed whatever their arguments skip the filters. "
-        f"Price: a restart. {common.confirm(subject, 'cpu')}",
-    )
-
-
-def _mapping(subject: Subject, level: Level) -> Verdict:
-    """This is the work of page faults, done in bulk and with no fault event."""
-    spent_ns = figures.mapping_ns(subject)
-    stacks = subject.view(Cpu).stacks
-    return Verdict(
-        "faults.storm",
-        level,
-        Cpu.name,
-        subject.pids,
-        spent_ns,
-        f"Getting and returning memory takes {percent(ratio(spent_ns, subject.cpu_ns))} of "
-        f"{subject.name}'s CPU time, in calls such as mmap with MAP_POPULATE, mlock and munmap.",
-        common.blame({it: ns for it, ns in stacks.items() if landmarks.maps_memory(it)}),
-        "Keep that memory and reuse it. Price: a larger resident set. "
-        f"{common.confirm(subject, 'cpu')}",
-    )
+def _costly(subject: Subject, work: Work, level: Level) -> Verdict:
+    spent_ns = work.spent_ns(subject)
+    share = f"{percent(ratio(spent_ns, subject.cpu_ns))} of {subject.name}'s CPU time"
+    stacks = {stack: ns for stack, ns in subject.view(Cpu).stacks.items() if work.shows_in(stack)}
+    evidence = [f"{duration(spent_ns)} in {duration(subject.duration_ns)}.", *common.blame(stacks)]
+    summary, action = work.summary.format(share), f"{work.advice} {common.confirm(subject, 'cpu')}"
+    return Verdict(work.id, level, Cpu.name, subject.pids, spent_ns, summary, evidence, action)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
 from mitrace import _native
 from mitrace.host.files import decode
+from mitrace.host.processes import JIFFY_NS
 from mitrace.model.addresses import address_text, endpoint
 from mitrace.model.capture import UNKNOWN_OWNER, ProcessKey
 from mitrace.model.tally import Tally
 from mitrace.probes.tcp.tally import KINDS, Connection, Listener, Traffic
 from mitrace.trace.declarations import declarations
 from mitrace.trace.tasks import SELF, process_key
-from mitrace.units import SECOND
 
 C = declarations("tcp")
 KIND_OF = C.numbered("KIND_", KINDS)
@@ -45,9 +44,6 @@ KEY = C.layout(
 SUMS = C.layout("row", "sums")
 OF_CONNECTION = C.layout("row", "sent_earlier rtt_ns congestion_control sack")
 OF_LISTENER = C.layout("row", "queued backlog")
-
-CLOCK_MONOTONIC_COARSE = 6  # it ticks once a jiffy
-JIFFY_NS = round(time.clock_getres(CLOCK_MONOTONIC_COARSE) * SECOND)
 
 
 class Scope(IntEnum):

@@ -13,7 +13,7 @@ from mitrace.model.tally import OTHER_ROWS
 from mitrace.probes.waits import phrases
 from mitrace.probes.waits.figures import heaviest
 from mitrace.probes.waits.kinds import Kind
-from mitrace.probes.waits.queues import MIN_SHARE_OF_TRACE, WORKING_SHARE
+from mitrace.probes.waits.queues import WORKING_SHARE
 from mitrace.probes.waits.tally import Holder, Waits
 from mitrace.units import MS, duration, percent, plural, ratio
 
@@ -45,7 +45,7 @@ def judge(subject: Subject) -> Iterator[Verdict]:
     delays = list(_delays(waits))
     slow_ns = sum(delay.slow_ns for delay in delays)
     level = WORKING_SHARE.grade(phrases.working_share(subject, slow_ns))
-    if level != "ok" and slow_ns >= MIN_SHARE_OF_TRACE * subject.duration_ns:
+    if level != "ok" and slow_ns >= common.SUSTAINED_SHARE * subject.duration_ns:
         yield _verdict(subject, level, max(delays, key=lambda it: it.slow_ns))
     elif delays and _is_notable(subject, worst := max(delays, key=lambda it: it.lost_ns)):
         yield _verdict(subject, "info", worst)

@@ -16,8 +16,6 @@ from mitrace.probes.waits.tally import Waits
 from mitrace.units import MS, SECOND, duration, percent
 
 WORKING_SHARE = Limits(warning=0.20, critical=0.50)
-# A large share of the little that a quiet server does is no incident.
-MIN_SHARE_OF_TRACE = 0.10
 LONG_WAIT_NS = SECOND
 # Committing to disk, and queueing briefly for the log, is most of what a healthy database does.
 ROUTINE: tuple[Kind, ...] = ("sync", "mid_request", "in_kernel", "other_io", "file_write")
@@ -73,7 +71,9 @@ def _unusual_ns(wait: Wait) -> int:
 
 
 def _grade(subject: Subject, lost_ns: int) -> Level:
-    if lost_ns < MIN_SHARE_OF_TRACE * subject.duration_ns or not common.matters(subject, lost_ns):
+    if lost_ns < common.SUSTAINED_SHARE * subject.duration_ns or not common.matters(
+        subject, lost_ns
+    ):
         return "ok"
     return WORKING_SHARE.grade(phrases.working_share(subject, lost_ns))
 
@@ -112,9 +112,8 @@ def _advice(subject: Subject, wait: Wait) -> str:
         )
     if wait.kind == "file_lock":
         why = f"{phrases.follow(holder)} shows what the holder does meanwhile. " if holder else ""
-        php = "session_write_close()" if "/sess_" in wait.object else ""
-        cure = f"Call `{php}` before slow work." if php else "Release the lock before slow work."
-        return f"{held}{why or '`lslocks` names the holder. '}{cure}"
+        cure = "Call `session_write_close()`" if "/sess_" in wait.object else "Release the lock"
+        return f"{held}{why or '`lslocks` names the holder. '}{cure} before slow work."
     if wait.kind == "mid_request":
         return (
             "In a database this is a row or table lock that an open transaction holds. Postgres "

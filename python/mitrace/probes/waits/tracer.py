@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter, defaultdict
 
 from mitrace import _native
 from mitrace.host.files import read_text
+from mitrace.host.processes import JIFFY_NS
 from mitrace.model.capture import Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.stacks import innermost
 from mitrace.model.tally import Tally
@@ -23,11 +23,9 @@ from mitrace.trace.readings import Readings, Sum, Timing, split_long
 from mitrace.trace.tasks import U32, Tasks, pid_namespace
 from mitrace.trace.threads import with_rows
 from mitrace.trace.tracer import EventCost, FrequentTracer
-from mitrace.units import SECOND
 
 C = declarations("waits")
 KIND_OF = C.numbered("WAIT_", (kind for kind in KINDS if kind != "runtime_lock"))
-COARSE_CLOCK = 6  # CLOCK_MONOTONIC_COARSE, whose resolution is the kernel's tick
 
 ROWS_PER_INTERVAL = 16
 LISTED_SLEEPERS = 32
@@ -43,10 +41,7 @@ class WaitsTracer(FrequentTracer):
         self._tasks = tasks
         self.cost = FIRST_COST
         kernel_frames.note_if_hidden(header)
-        constants = {
-            "pid_namespace": pid_namespace(),
-            "jiffy_ns": round(time.clock_getres(COARSE_CLOCK) * SECOND),
-        }
+        constants = {"pid_namespace": pid_namespace(), "jiffy_ns": JIFFY_NS}
         skip = [] if kernel.has_tracepoint("sock_send_length") else ["on_send"]
         self.programs = tasks.load(Waits.name, constants, skip)
         bpf = self.programs.bpf
