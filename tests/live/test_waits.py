@@ -3,11 +3,14 @@
 import json
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.cli import Trace, cure_and_undo, folded, mitrace, process, verdict, verdicts
 from tests.support.schema import validate
+from tests.support.servers import ALONE
 from tests.support.waiting import wait_until_asleep
 from tests.support.workload import Workload, traced
 from tests.vm.machine import in_guest
@@ -133,3 +136,40 @@ def test_on_a_budget_short_sleeps_are_estimated_and_a_long_one_is_exact():
     assert account["parts_ns"]["unknown"] < 0.02 * account["thread_ns"]
     locked_ns = process(trace.report, slow.pid)["account"]["parts_ns"]["lock"]
     assert locked_ns == pytest.approx(truth["waited_ns"], rel=0.05)
+
+
+LOOKUP = """
+import socket, sys, threading, time
+server, client = (socket.socket(type=socket.SOCK_DGRAM) for _ in "12")
+server.bind(("127.0.0.1", 53))
+client.connect(("127.0.0.1", 53))
+print("ready", flush=True)
+sys.stdin.readline()
+for _ in range(4):
+    client.send(b"?")
+    threading.Timer(0.2, server.sendto, server.recvfrom(1)).start()
+    client.recv(1)
+print("{}", flush=True)
+"""
+
+
+@host_only
+def test_a_slow_name_lookup_is_named_with_its_server():
+    with (
+        Workload(Path(sys.executable), "-c", LOOKUP, prefix=ALONE) as resolver,
+        Trace("waits", "-p", resolver.pid) as trace,
+    ):
+        resolver.go()
+    found = verdict(trace.report, "waits.dependency")
+    assert "127.0.0.1:53" in found["summary"]
+    assert "Name lookups" in found["action"]
+    assert found["lost_ns"] == pytest.approx(0.8e9, rel=0.05)
+
+
+@host_only
+def test_the_workers_of_io_uring_are_the_processs_own():
+    trace, _ = traced("waits", "uring")
+    account = trace.report["total"]["account"]
+    (workers,) = [pool for pool in account["pools"] if pool["name"].startswith("iou-wrk")]
+    assert workers["parts_ns"].get("unknown", 0) < 0.05 * workers["thread_ns"]
+    assert verdicts(trace.report, "warning") == []

@@ -2,6 +2,7 @@
 
 import random
 import shlex
+from collections import Counter
 
 import pytest
 from mitrace.analysis.analyse import analyse
@@ -147,3 +148,14 @@ def test_a_path_stays_text(name):
     assert f"fincore {shlex.quote('/' + name)}" in report.verdicts[0].action
     assert "<script>document.title" not in render(report, "html")
     assert "\x1b" not in render(report, "text") + render(report, "markdown")
+
+
+@pytest.mark.parametrize(
+    "inner", ["__lll_lock_wait", "libc.so.6+0x7ea44", "libpthread-2.31.so+0x1"]
+)
+def test_the_code_is_the_programs_with_or_without_the_c_librarys_symbols(inner):
+    process = waiting("mutex", 900)
+    stack = made_up.stack("checkout", "reserve", "pthread_mutex_lock", inner)
+    process.tallies["waits"].stacks = Counter({(*stack, cause_of("mutex")): SECOND})
+    (found,) = made_up.report(process, probes=["waits"]).verdicts
+    assert found.where == ("100%", "pthread_mutex_lock ← reserve ← checkout")

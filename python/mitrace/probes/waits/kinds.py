@@ -56,7 +56,10 @@ KINDS: dict[Kind, Meaning] = {
     "memory_high": Meaning("memory_throttled", "memory.high"),
     "stopped": Meaning("stopped", "stopped"),
 }
-PLUMBING = re.compile(r"__|_?futex|syscall$|pthread_cond_|(os::)?PlatformEvent::")
+PLUMBING = re.compile(
+    r"__|_?futex|syscall$|pthread_cond_|(os::)?PlatformEvent::"
+    r"|(libc|libpthread|ld-musl)[.-].*\+0x"  # a C library without its debug symbols
+)
 HOLDING_UP = tuple(kind for kind, meaning in KINDS.items() if meaning.holds_up)
 
 
