@@ -223,6 +223,15 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
+/* The threads that io_uring starts for a process come without a fork event. */
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_first_wakeup, struct task_struct *task)
+{
+    if (task->flags & PF_IO_WORKER && !(task->flags & PF_KTHREAD))
+        add_thread(task, visible_pid(task));
+    return 0;
+}
+
 static __always_inline void drop_thread(struct task_struct *task, bool last_of_process)
 {
     struct thread *thread = traced_thread(task);
