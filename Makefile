@@ -44,7 +44,8 @@ test-host: all test-tools workloads
 
 # The oldest kernel that is supported, and a current one. `make test-kernels` runs all on five.
 test-guests: all test-tools
-	$(BIN)/python -m tests.vm --kernel 5.10,6.12 --jobs 2 tests/live/test_smoke.py \
+	$(BIN)/python -m tests.vm --kernel 5.10 tests/live/test_smoke.py
+	$(BIN)/python -m tests.vm --kernel 6.12 --jobs 2 tests/live/test_smoke.py \
 		tests/live/test_cpu.py tests/live/test_waits.py tests/vm/test_fault_incidents.py
 
 bench: all test-tools workloads

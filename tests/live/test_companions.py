@@ -11,7 +11,7 @@ from tests.support.cli import Trace, mitrace, verdicts
 from tests.support.waiting import wait_until
 from tests.support.workload import Workload
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.slow]
 
 HIDE_TOOLS = 'mount -t tmpfs none /usr/sbin && PATH=/nowhere exec "$@"'
 WITHOUT_TOOLS = ["unshare", "-m", "sh", "-c", HIDE_TOOLS, "sh"]

@@ -86,6 +86,7 @@ def test_9000_threads_that_start_during_the_trace_are_all_seen():
     assert trace.report["total"]["faults"]["count"] == pytest.approx(truth["faults"], rel=0.005)
 
 
+@pytest.mark.slow
 def test_what_tracing_costs_is_a_part_of_its_own():
     """The same work, untraced and then traced, on the scheduler's clock."""
 

@@ -10,7 +10,7 @@ from tests.support.network import DATA, FAR, NEAR, PORT, Network
 from tests.support.schema import validate
 from tests.support.servers import server
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.slow]
 
 WORKERS = 3
 NGINX = """

@@ -23,10 +23,10 @@ def alarms(report):
     return [it["summary"] for it in report["verdicts"] if it["level"] in ("warning", "critical")]
 
 
-# One for each verdict and each way of waiting. The others run with `make test-kernels`.
+# One for each way of waiting. The others run with `make test-kernels`.
 ALWAYS = (
     "slow_database_behind_php slow_backend_behind_nginx row_lock_in_postgres slow_fsync_in_redis "
-    "full_log_pipe_in_nginx cpu_quota_on_php contended_monitor_in_java thrashing_collector_in_java"
+    "full_log_pipe_in_nginx cpu_quota_on_php contended_monitor_in_java"
 )
 EACH = [pytest.param(it, marks=[] if it in ALWAYS else [pytest.mark.slow]) for it in INCIDENTS]
 

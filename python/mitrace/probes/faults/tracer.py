@@ -55,13 +55,13 @@ class FaultsTracer(FrequentTracer):
             ends, *skip = "fault_ends_vmacache", "fault_ends"
         for cause, stem in TRACED_WAITS.items():
             wait_ends = [f"on_{stem}_end", f"on_{stem}_end_on_a_budget"]
-            skip.append(wait_ends[0 if header.options["budget"] else 1])
+            skip.append(wait_ends[0 if header.options.get("budget") else 1])
             if not kernel.has_tracepoint(f"{stem}_begin"):
                 skip += [f"on_{stem}_begin", *wait_ends]
                 header.unavailable[f"faults.causes_ns.{cause}"] = (
                     f"This kernel was built without {CAUSES[cause]}."
                 )
-        skip += [] if header.options["budget"] else [WHILE_PAUSED]
+        skip += [] if header.options.get("budget") else [WHILE_PAUSED]
         numa_balancing = bool(read_int("/proc/sys/kernel/numa_balancing"))
         constants = {
             "numa_balancing": numa_balancing,
