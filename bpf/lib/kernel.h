@@ -252,6 +252,16 @@ static __always_inline bool waits_for_mmap_lock(struct task_struct *task)
     return BPF_CORE_READ(lock, rwbase.readers.counter) >= 0;
 }
 
+/* What one controller keeps for the task's cgroup. */
+static __always_inline void *cgroup_state(struct task_struct *task, u64 controller)
+{
+    void *states = BPF_CORE_READ(task, cgroups), *state = NULL;
+
+    states += bpf_core_field_offset(struct css_set, subsys);
+    bpf_probe_read_kernel(&state, sizeof(state), states + sizeof(state) * controller);
+    return state;
+}
+
 /* 16 KB, or a page where that is more. The loader sets it. */
 const volatile u64 kernel_stack_bytes;
 

@@ -55,13 +55,8 @@ __noinline int is_over_memory_high(u64 address)
     if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, memory_cgrp_id))
         return false;
 
-    void *subsystems = BPF_CORE_READ((struct task_struct *)address, cgroups);
-    struct mem_cgroup *group = NULL;
-
-    subsystems += bpf_core_field_offset(struct css_set, subsys);
-    bpf_probe_read_kernel(
-        &group, sizeof(group),
-        subsystems + sizeof(group) * bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id));
+    struct mem_cgroup *group =
+        cgroup_state((void *)address, bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id));
     struct page_counter *pages = (void *)group + bpf_core_field_offset(group->memory);
     for (int depth = 0; pages && depth < MAX_MEMCG_DEPTH; depth++) {
         if (BPF_CORE_READ(pages, usage.counter) > BPF_CORE_READ(pages, high))

@@ -127,7 +127,7 @@ struct tcp_sock {
     u32 write_seq, rcv_nxt, copied_seq, snd_wl1, lsndtime, rcv_tstamp, rcv_ooopack, data_segs_in;
     u64 bytes_sent, bytes_received, bytes_retrans, delivered_mstamp, first_tx_mstamp, tcp_mstamp;
     u32 chrono_start, chrono_stat[3];
-    u32 snd_sml, mss_cache;
+    u32 snd_sml, snd_wnd, mss_cache;
     u16 advmss;
     u8 chrono_type : 2;
     u8 nonagle : 4;

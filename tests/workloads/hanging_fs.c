@@ -7,6 +7,7 @@
  *
  *     all       answer nothing
  *     OFFSET    answer no read of that byte
+ *     pace MS   answer everything, but take that long over each read
  *     none      answer everything, and also what was held back
  *
  * It still takes each request, as a server whose network is down does, so that not even SIGKILL
@@ -32,7 +33,7 @@ struct request {
     };
 };
 
-static int fuse, file;
+static int fuse, file, read_ms;
 static const char *name;
 
 static void answer(const struct request *request, int error, void *body, size_t size)
@@ -56,10 +57,12 @@ static void serve(const struct request *request)
     uint32_t opcode = request->in.opcode;
 
 #define ANSWER(type, ...) answer(request, 0, &(struct type){__VA_ARGS__}, sizeof(struct type))
+    if (opcode == FUSE_READ && read_ms)
+        usleep(read_ms * 1000);
     /* With no more read ahead than a page, a page is asked for only when it is wanted. */
     if (opcode == FUSE_INIT)
         ANSWER(fuse_init_out, .major = 7, .minor = 31, .max_write = PAGE, .max_readahead = PAGE,
-               .flags = FUSE_ASYNC_READ);
+               .max_background = MAX_HELD, .flags = FUSE_ASYNC_READ | FUSE_ASYNC_DIO);
     else if (opcode == FUSE_LOOKUP && !strcmp(request->name, name))
         ANSWER(fuse_entry_out, .nodeid = FILE_NODE, .attr = attributes(FILE_NODE));
     else if (opcode == FUSE_LOOKUP)
@@ -80,7 +83,7 @@ static void serve(const struct request *request)
 
 static bool is_held_back(const struct request *request, const char *command)
 {
-    if (command[0] == 'a' || command[0] == 'n')
+    if (command[0] >= 'a')
         return command[0] == 'a';
     return request->in.opcode == FUSE_READ &&
            atol(command) - request->read.offset < request->read.size;
@@ -104,6 +107,7 @@ int main(int argc, char **argv)
         if (from[0].revents) {
             if (!fgets(command, sizeof(command), stdin))
                 break;
+            sscanf(command, "pace %d", &read_ms);
             dprintf(1, "{\"held\": %d}\n", holding);
             while (command[0] == 'n' && holding)
                 serve(&held[--holding]);

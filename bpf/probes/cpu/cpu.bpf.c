@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Samples what the traced threads run. The total that the samples divide is the kernel's own. */
-#include "series.h"
+#include "interrupts.h"
 #include "stacks.h"
 
 enum sample_label {

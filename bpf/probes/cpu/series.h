@@ -7,4 +7,5 @@
 enum cpu_series {
     CPU_SAMPLES, /* the sum is the time spent taking them */
     CPU_QUEUED,  /* the row is the PID that had the CPU, or 0 if it was idle or is out of sight */
+    CPU_INTERRUPTED, /* the row is the interrupt's number */
 };

@@ -282,7 +282,7 @@ static __always_inline enum wait in_call(struct task_struct *task, struct thread
                    ? WAIT_CONNECT
                    : on_object(state, WAIT_CONNECT, tagged(TAG_UNIX_PEER, 0));
     case FAMILY_SYNC:
-        return on_object(state, WAIT_SYNC, remember_path(file_at(task, arguments[0])));
+        return on_file(state, file_at(task, arguments[0]), WAIT_SYNC);
     case FAMILY_SYNC_ALL:
         return on_object(state, WAIT_OTHER_IO, tagged(TAG_CALL, call));
     case FAMILY_FLOCK:

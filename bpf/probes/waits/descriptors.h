@@ -2,6 +2,7 @@
 /* What it means to sleep on a file, a pipe or a socket. */
 #pragma once
 
+#include "disks.h"
 #include "mounts.h"
 #include "requests.h"
 
@@ -28,6 +29,12 @@ struct sock___queued {
 
 #pragma clang attribute pop
 
+/* All that was sent has arrived, and still the peer has no room for another segment. */
+static __always_inline bool has_closed_window(struct sock *sk)
+{
+    return TCP(sk, snd_una) == TCP(sk, snd_nxt) && TCP(sk, snd_wnd) < TCP(sk, mss_cache);
+}
+
 static __always_inline enum wait on_tcp(struct waits_state *state, struct sock *sk, bool writing)
 {
     u8 tcp_state = state_of(sk);
@@ -45,7 +52,7 @@ static __always_inline enum wait on_tcp(struct waits_state *state, struct sock *
     if (tcp_state == TCP_SYN_SENT)
         return WAIT_CONNECT;
     if (writing)
-        return WAIT_SEND;
+        return has_closed_window(sk) ? WAIT_CLOSED_WINDOW : WAIT_SEND;
     return awaits_answer((u64)sk) ? WAIT_ANSWER : WAIT_UNASKED;
 }
 
@@ -89,16 +96,19 @@ static __always_inline enum wait on_socket(struct waits_state *state, struct soc
                      inet_peer(sk));
 }
 
-static __always_inline enum wait on_file(struct waits_state *state, struct file *file, bool writing)
+/* For a sleep of this kind on a file, unless a server provides that. */
+static __always_inline enum wait on_file(struct waits_state *state, struct file *file, enum wait kind)
 {
     const u32 O_SYNC = 04010000; /* which includes O_DSYNC */
+    u32 mount = remote_mount((u64)BPF_CORE_READ(file, f_path.mnt));
 
-    /* A disk is never waited for interruptibly. This is FUSE, or a file such as /proc/kmsg. */
-    if (state->task_state & TASK_INTERRUPTIBLE)
-        return on_mount(state, remote_mount((u64)BPF_CORE_READ(file, f_path.mnt)));
+    /* A disk is never read or written interruptibly. This is a file such as /proc/kmsg. */
+    if (mount || (state->task_state & TASK_INTERRUPTIBLE && kind != WAIT_SYNC))
+        return on_mount(state, mount);
     state->object = remember_path(file);
-    if (!writing)
-        return WAIT_FILE_READ;
+    note_file_system(state, file);
+    if (kind != WAIT_FILE_WRITE)
+        return kind;
 
     u32 flags = BPF_CORE_READ(file, f_flags) & O_SYNC;
     struct object *object = flags ? object_at(state->object) : NULL;
@@ -129,7 +139,7 @@ __noinline int on_descriptor(u64 task_address, u32 fd, u32 writing)
     case S_IFREG:
     case S_IFDIR:
     case S_IFBLK:
-        return on_file(state, file, writing);
+        return on_file(state, file, writing ? WAIT_FILE_WRITE : WAIT_FILE_READ);
     case S_IFCHR: /* a terminal, which can fill up as a pipe does */
         return writing ? on_object(state, WAIT_PIPE_WRITE, remember_path(file)) : WAIT_IDLE;
     default: /* an eventfd, a timerfd and the like */

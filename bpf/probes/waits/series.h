@@ -25,6 +25,12 @@ enum wait_series {
     REQUESTS_SERVED,
     /* A counter: what the program on sched_switch took, for a few of the sleeps. */
     WAITS_OWN_TIME,
+    /* Counters by disk and, above that, by kind of wait: the parts of those that ended. */
+    DISK_HELD,
+    DISK_QUEUED,
+    DISK_IN_SERVICE,
+    DISK_UNSEEN,
+    DISK_KIND_SHIFT = 32,
 };
 
 _Static_assert(WAIT_KINDS <= WAITS_OPEN, "the series overlap");

@@ -34,6 +34,7 @@ enum wait {
     WAIT_ANSWER,
     WAIT_CONNECT,
     WAIT_SEND,
+    WAIT_CLOSED_WINDOW,
     WAIT_UNASKED,
     WAIT_CLIENT,
     WAIT_FAULT,
@@ -48,6 +49,11 @@ struct own_sleep {
     u64 object;
     u32 stack_id;
     u8 kind;
+};
+
+/* For how long some requests to a disk were under way, and for how much of that it had them. */
+struct io_time {
+    u64 under_way_ns, in_service_ns;
 };
 
 struct waits_state {
@@ -77,6 +83,10 @@ struct waits_state {
     u8 peeked_kind;
     u64 peeked_object;
     u64 peeked_at;
+
+    /* See disks.h. */
+    u32 disk;
+    struct io_time seen_io[3];
 
     /* Its sockets, which may have been freed since. */
     bool dedicated; /* it has slept on `serving` alone, as a thread for one connection does */

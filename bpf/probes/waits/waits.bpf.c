@@ -170,6 +170,8 @@ static __always_inline u64 end_wait(struct task_struct *task, struct thread *thr
         look_for_hidden_path(task, state);
     if (state->kind != WAIT_UNCLASSIFIED)
         count_wait((u64)untyped(task), woken_ns, WAITS_ENDED);
+    if (is_for_a_disk(state->kind))
+        divide_disk_wait((u64)untyped(task), woken_ns - state->since_ns);
     note_own_sleep(state, woken_ns);
     return woken_ns;
 }

@@ -10,7 +10,7 @@ from mitrace.analysis.causes import cpu, unclear
 from mitrace.analysis.ledger import Basis, Cause, Ledger, Row, Samples, State, total_ns
 from mitrace.analysis.subject import Subject
 from mitrace.model.account import Part
-from mitrace.model.capture import BY_POOL, ThreadUsage
+from mitrace.model.capture import BY_POOL, USAGE, ThreadUsage
 from mitrace.registry import about, reporting
 from mitrace.units import ratio
 
@@ -49,10 +49,11 @@ def _settled(subject: Subject) -> list[Row]:
 
     # Ticks are coarse, so they only divide the running time that no probe has claimed.
     unclaimed_ns = running_ns - total_ns(running)
-    in_kernel_ns = total_ns(row for row in running if row.cause.part != "user")
+    in_kernel_ns = total_ns(row for row in running if row.cause.part not in ("user", "steal"))
     kernel_ns = min(unclaimed_ns, max(0, ticked_ns - in_kernel_ns))
     throttled_ns = min(usage.throttled_ns, queued_ns)
     behind_ns = min(usage.behind_tracer_ns, queued_ns - throttled_ns)
+    queued = _fitted(rows, "queued", queued_ns - throttled_ns - behind_ns)
     looked = any(about(probe).sees_sleep for probe in subject.header.probes)
     return [
         *running,
@@ -60,7 +61,8 @@ def _settled(subject: Subject) -> list[Row]:
         Row(KERNEL, "running", kernel_ns, samples=_profile(subject, "kernel")),
         Row(cpu.THROTTLED, "queued", throttled_ns, samples=_profile(subject, "cpu_throttled")),
         Row(BEHIND_TRACER, "queued", behind_ns),
-        Row(cpu.QUEUED, "queued", queued_ns - throttled_ns - behind_ns),
+        *queued,
+        Row(cpu.QUEUED, "queued", queued_ns - throttled_ns - behind_ns - total_ns(queued)),
         *asleep,
         Row(unclear.MISSED if looked else unclear.UNSEEN, "asleep", asleep_ns - total_ns(asleep)),
         *(row for row in rows if row.whose != "thread"),
@@ -73,6 +75,10 @@ def _claimed(subject: Subject) -> tuple[list[Row], list[Row]]:
     probes = subject.header.probes
     overhead_ns = sum(subject.of_probe(probe).overhead_ns for probe in probes)
     rows, empty = [Row(TRACER, "running", max(0, overhead_ns), basis="modelled")], []
+    if subject.context(USAGE, {"counts_steal": bool}):
+        stolen = Row(cpu.STOLEN, "asleep", max(0, subject.usage.stolen_ns), basis="estimated")
+        in_cpu_time_ns = max(0, subject.usage.stolen_cpu_ns)
+        rows += [stolen, stolen._replace(state="running", time_ns=in_cpu_time_ns)]
     for probe in probes:
         for row in reporting(probe).rows(subject):
             if row.time_ns or row.longest_ns or row.cause.counted_with:

@@ -84,6 +84,7 @@ class Cause(NamedTuple):
     counted_with: tuple[str, ...] = ()  # causes that add to its share, though not to its time
     is_waste: bool = False  # it is asleep, and yet spread over all requests as wasted CPU time is
     say: Callable[[Finding], str] | None = None  # the summary, if the plain one will not do
+    explain: Callable[[Finding], str] = lambda _: ""  # a sentence that follows any summary
     facts: Callable[[Finding], list[str]] = lambda _: []
     advise: Callable[[Finding], list[Remedy]] = lambda _: []
 

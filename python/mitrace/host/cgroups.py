@@ -41,12 +41,12 @@ def members(path: Path) -> set[int]:
 
 
 def of_process(pid: int, root: Path = ROOT) -> dict[str, Path]:
-    """Its cgroups: "cpu" and "memory" of version 1, and "" of version 2. Roots are left out."""
+    """Its cgroups: "cpu", "memory" and "blkio" of version 1, and "" of version 2, but no root."""
     unified = _namespace_root(root) if (root / "cgroup.controllers").exists() else root / "unified"
     found = {}
     for line in (read_text(f"/proc/{pid}/cgroup") or "").splitlines():
         _, controllers, path = line.split(":", 2)
-        for controller in {"cpu", "memory", ""}.intersection(controllers.split(",")):
+        for controller in {"cpu", "memory", "blkio", ""}.intersection(controllers.split(",")):
             # In a cgroup namespace, what looks like the root is the container's own cgroup.
             folder = Path(os.path.normpath(f"{root / controller if controller else unified}{path}"))
             if is_cgroup(folder) and not _is_root(folder):

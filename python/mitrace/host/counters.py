@@ -19,6 +19,7 @@ TCP_COUNTERS = {
     "TCPOFOQueue": "out_of_order",
     "ListenOverflows": "listen_overflows",
 }
+CONNTRACK = "/proc/sys/net/netfilter/nf_conntrack"
 MEMORY_LIMITS = ("memory.high", "memory.max", "memory.limit_in_bytes")
 UNLIMITED_BYTES = 1 << 62  # version 1 has no word for it
 
@@ -94,6 +95,27 @@ def of_network(pid: int) -> Counter[str]:
             if name in TCP_COUNTERS:
                 counts[TCP_COUNTERS[name]] = int(value)
     return counts
+
+
+def of_conntrack(pid: int) -> Counter[str]:
+    """The packets that its namespace dropped for want of room. Not every kernel has the file."""
+    lines = (read_text(f"/proc/{pid}/net/stat/nf_conntrack") or "").splitlines()
+    counts: Counter[str] = Counter()
+    for name, *by_cpu in zip(*map(str.split, lines)):
+        if name in ("drop", "insert_failed"):
+            counts[name] = sum(int(it, 16) for it in by_cpu)
+    # A packet that loses a race for its entry counts as both.
+    return Counter(count=counts["drop"] - counts["insert_failed"]) if counts else counts
+
+
+def conntrack_limit() -> int | None:
+    """It is the same for every namespace."""
+    return read_int(f"{CONNTRACK}_max")
+
+
+def is_our_conntrack_full() -> bool:
+    entries = read_int(f"{CONNTRACK}_count")
+    return bool(entries and 0 < (conntrack_limit() or 0) <= entries)
 
 
 def namespace_of(pid: int) -> int | None:

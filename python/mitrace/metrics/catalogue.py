@@ -46,7 +46,15 @@ class Catalogue:
 
 OF_ANY_PROBE = Catalogue(
     lost={},
-    verdicts=("cpu.waiting", "cpu.throttled", "cpu.defences", "unclear", "unexplained", "no-data"),
+    verdicts=(
+        "cpu.waiting",
+        "cpu.throttled",
+        "cpu.steal",
+        "cpu.defences",
+        "unclear",
+        "unexplained",
+        "no-data",
+    ),
     counters=(
         Metric("target_cpu_seconds", "cpu_ns", "CPU time that the target used."),
         Metric("target_cpu_wait_seconds", "waiting_ns", "Time that the target waited for a CPU."),

@@ -7,7 +7,7 @@ from typing import Literal
 
 Part = Literal[
     "user", "kernel", "faults", "thp", "entry_exit", "tracer",
-    "runqueue", "cpu_throttled", "memory_throttled",
+    "runqueue", "cpu_throttled", "memory_throttled", "steal", "interrupts",
     "lock", "pool", "disk", "network", "pipe", "child", "timer",
     "idle", "stopped", "unknown",
     "queue",
@@ -24,6 +24,8 @@ PARTS: dict[Part, str] = {
     "runqueue": "run queue",
     "cpu_throttled": "CPU quota",
     "memory_throttled": "memory.high",
+    "steal": "steal",
+    "interrupts": "interrupts",
     "lock": "locks",
     "pool": "pools",
     "disk": "disk",

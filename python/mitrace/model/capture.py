@@ -26,6 +26,9 @@ class ThreadUsage(TallyView):
     user_ticks_ns = Count()
     kernel_ticks_ns = Count()
     throttled_ns = Count()  # the part of `waiting_ns` that a CPU quota caused
+    # About what a hypervisor took. Some kernels leave that out of `cpu_ns`, and some count it in.
+    stolen_ns = Count()
+    stolen_cpu_ns = Count()
     comm = Fact(str, Text.PROGRAM)  # of a thread
 
 
@@ -59,6 +62,9 @@ class Usage(ThreadUsage):
     container = Fact(str, Text.HANDLE)  # its name or id; NAMESPACE/POD/CONTAINER in Kubernetes
     unit = Fact(str, Text.HANDLE)  # of systemd
     defences = Fact(list, Text.TERM)  # against speculation, of its own
+    # Both are set once some of the CPUs that it may use spend much time in interrupts.
+    allowed_cpus = Fact(list, NUMBER)
+    calm_cpus = Fact(list, NUMBER)
     by_pool = Table(ThreadUsage, BY_POOL, keys=Text.PROGRAM)
     by_thread = Table(ThreadUsage, BY_THREAD, keys=NUMBER)
     neighbours = Table(Neighbour, keys=Text.PROGRAM)  # only if a probe watched who had the CPU

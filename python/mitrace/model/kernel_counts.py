@@ -25,9 +25,17 @@ class NamespaceCounts(Scope):
     listen_overflows = Count()
 
 
+class Conntrack(TallyView):
+    """A table of connections that was full. `count` is of the packets dropped, if that is known."""
+
+    limit = Fact(int)
+    pids = Fact(list, NUMBER)  # some of the traced ones that it is for; None if it is for all
+
+
 class KernelCounts(TallyView):
     name = "kernel"
 
     collapses = Count()  # the huge pages that khugepaged made, on the whole host
     cgroups = Table(CgroupCounts, keys=Text.CGROUP)
     namespaces = Table(NamespaceCounts, keys=NUMBER)  # by inode
+    conntrack = Table(Conntrack, keys=NUMBER)  # by the namespace's inode

@@ -23,7 +23,7 @@ FRAME_KINDS: tuple[FrameKind, ...] = get_args(FrameKind)
 FrameFields = tuple[str, FrameKind, str, int, bool]
 
 # What the stack of a running thread shows it to be doing.
-Activity = Literal["code", "kernel", "faulting", "compacting", "gc"]
+Activity = Literal["code", "kernel", "faulting", "compacting", "gc", "interrupted"]
 
 PATH_FRAMES = 3
 

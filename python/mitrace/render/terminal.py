@@ -39,7 +39,7 @@ LEVEL_STYLES = {
 # Parts that have one kind of cure share a colour.
 KINDS_OF_PART: dict[str, tuple[str, tuple[Part, ...]]] = {
     "running": ("green", RUNNING),
-    "no CPU": ("red", ("runqueue", "cpu_throttled", "stopped")),
+    "no CPU": ("red", ("runqueue", "cpu_throttled", "steal", "interrupts", "stopped")),
     "memory, syscalls": ("magenta", ("faults", "thp", "memory_throttled", "entry_exit")),
     "locks": ("yellow", ("lock", "pool")),
     "disk": ("blue", ("disk",)),

@@ -40,6 +40,7 @@ threads tid us usecs
 """
 # On which `watch` says that it saved a capture.
 VERDICTS = """
+cpu.interrupts cpu.steal disk.throttled
 cpu.defences cpu.gc cpu.hot cpu.throttled cpu.waiting faults.cow faults.fork faults.io faults.lock
 faults.numa faults.reclaim faults.slow faults.storm memory.growth memory.throttled
 requests.blocked-loop requests.queue syscalls.clocksource syscalls.overhead tcp.listen-overflow

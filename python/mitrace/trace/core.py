@@ -20,6 +20,7 @@ from mitrace.trace.command import Command
 from mitrace.trace.kernel_counts import KernelCountsReader
 from mitrace.trace.placements import Placements
 from mitrace.trace.priority import at_low_priority
+from mitrace.trace.processors import Processors
 from mitrace.trace.programs import explaining_refusal, loading
 from mitrace.trace.queueing import Queueing
 from mitrace.trace.readings import take_readings
@@ -86,6 +87,8 @@ class CoreBackend(Backend):
             [os.getpid()] if self._target.command else self._tasks.pids()
         )
         self._queueing = Queueing(placements.values())
+        self._processors = Processors(not kernel.has_field("rq", "prev_steal_time_rq"))
+        header.context[USAGE] = {"counts_steal": True}
         self._kernel_counts = KernelCountsReader(placements)
         for tracer in self._tracers.values():
             tracer.begin()
@@ -110,6 +113,7 @@ class CoreBackend(Backend):
             tracer.end_interval()
         self._budget.end_interval()
         self._queueing.end_interval()
+        self._processors.end_interval()
         # It ends only now. With thousands of threads, the steps above take a tenth of a second.
         began_ns, self._epoch_began_ns = self._epoch_began_ns, time.monotonic_ns()
         interval.duration_ns = self._epoch_began_ns - began_ns
@@ -130,6 +134,7 @@ class CoreBackend(Backend):
         for key, placement in placements.items():
             placement.describe(interval.view(key, Usage))
         self._queueing.explain(placements, interval)
+        self._processors.explain(placements, interval)
         self._budget.charge(interval)
         self._kernel_counts.add(placements, self._tasks.pids(), interval)
         log.debug("read %d processes; dropped %s", len(interval.processes), dict(interval.dropped))

@@ -42,6 +42,8 @@ class KernelCountsReader:
     def __init__(self, placements: Mapping[int, Placement]) -> None:
         self._cgroups = _Follower[Path](lambda path, _: counters.of_cgroup(path))
         self._networks = _Follower[int](lambda _, pid: counters.of_network(pid))
+        self._conntrack = _Follower[int](lambda _, pid: counters.of_conntrack(pid))
+        self._own_network = counters.namespace_of(os.getpid()) or 0
         self._collapses = counters.collapses()
         self._add(placements, set(), KernelCounts(Tally()))
 
@@ -69,6 +71,18 @@ class KernelCountsReader:
         for inode, risen in self._networks.rises(in_network):
             row = counts.namespaces[str(inode)]
             _record(row, risen, in_network[inode], _in_namespace(inode), ours)
+        self._add_conntrack(in_network, counts)
+
+    def _add_conntrack(self, in_network: Mapping[int, list[int]], counts: KernelCounts) -> None:
+        own = self._own_network
+        full = dict(self._conntrack.rises({**in_network, own: [os.getpid()]}))
+        if own not in self._conntrack.last and counters.is_our_conntrack_full():
+            full[own] = Counter()
+        for inode, risen in full.items():
+            table = counts.conntrack[str(inode)]
+            table.tally.counters.update(risen)
+            table.limit = counters.conntrack_limit()
+            table.pids = None if inode == own else in_network[inode][:LISTED_PIDS]
 
 
 def _record(

@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::sync::{Arc, LazyLock};
 
 use libbpf_rs::Btf;
-use libbpf_rs::btf::BtfType;
-use libbpf_rs::btf::types::{Composite, Enum, Struct, Typedef};
+use libbpf_rs::btf::{BtfType, ReferencesType};
+use libbpf_rs::btf::types::{Composite, Enum, FuncProto, Struct, Typedef};
 use pyo3::prelude::*;
 
 use crate::btf_excerpt::Excerpt;
@@ -43,6 +43,15 @@ impl KernelTypes {
 
     fn has_tracepoint(&self, py: Python<'_>, name: &str) -> bool {
         py.detach(|| self.find::<Typedef>(&format!("btf_trace_{name}")).is_some())
+    }
+
+    /// 0 if the kernel has no such tracepoint.
+    fn tracepoint_arguments(&self, name: &str) -> usize {
+        let typedef: Option<Typedef> = self.find(&format!("btf_trace_{name}"));
+        let pointer = typedef.and_then(|it| it.referenced_type().next_type());
+        let function = pointer.and_then(|it| FuncProto::try_from(it).ok());
+        // The first is the tracepoint's own.
+        function.map_or(0, |it| it.len().saturating_sub(1))
     }
 
     fn has_field(&self, structure: &str, field: &str) -> bool {

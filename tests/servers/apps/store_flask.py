@@ -5,6 +5,7 @@ import http.client
 import itertools
 import mmap
 import os
+import socket
 import threading
 import time
 from contextlib import closing
@@ -38,6 +39,17 @@ def database():
     connection = psycopg2.connect(host="127.0.0.1", user="shop", dbname="postgres")
     connection.autocommit = True
     return connection
+
+
+@functools.cache
+def audit_log():
+    connection = socket.create_connection(("127.0.0.1", 5140))
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
+    return connection
+
+
+def send_to_audit_log(record):
+    audit_log().sendall(record)
 
 
 def load_item(ms):
@@ -100,6 +112,12 @@ def delay():
 @app.get("/price")
 def price():
     call_peer(number("ms"))
+    return "ok"
+
+
+@app.get("/audit")
+def audit():
+    send_to_audit_log(b"x" * 1024 * number("kb"))
     return "ok"
 
 

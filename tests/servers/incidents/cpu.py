@@ -3,6 +3,7 @@
 from tests.servers import stores
 from tests.servers.incidents.scene import WEB, Incident, doing, incident, together
 from tests.servers.stores import APP
+from tests.support import flood
 from tests.support.cgroup import Cgroup
 from tests.support.workload import ON_ONE_CPU
 
@@ -26,6 +27,17 @@ def noisy_neighbour_of_php(stage):
     sick = together(*(stage.running(*hog) for _ in range(4)), _work(stage))
     return Incident(
         stage.php_fpm(ON_ONE_CPU), _work(stage), sick, "cpu.waiting", "behind sha256sum", net=True
+    )
+
+
+@incident
+def packet_flood_on_the_cpu_of_php(stage):
+    stage.run(*flood.wiring(rules=5000))
+    healthy, load = (stage.load(f"{WEB}/?work=200000", clients=1) for _ in range(2))
+    trickle, torrent = (stage.running(*flood.flood(pause_us)) for pause_us in (20_000, 0))
+    pid = stage.php_fpm(ON_ONE_CPU)
+    return Incident(
+        pid, together(trickle, healthy), together(torrent, load), "cpu.interrupts", "NET_RX"
     )
 
 

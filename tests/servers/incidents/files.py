@@ -5,6 +5,7 @@ import sys
 
 from tests.servers.incidents.scene import WEB, Incident, doing, incident, together, writes
 from tests.support.cgroup import Cgroup
+from tests.support.disks import reading, slow_disk
 
 
 @incident
@@ -14,7 +15,7 @@ def slow_fsync_in_redis(stage):
     pid = stage.redis(*always, prefix=cgroup.prefix)
     sick = together(writes(stage), cgroup.slow_disk(device, "write", 10))
     return Incident(
-        pid, writes(stage), sick, "waits.disk", f"fsync of {folder}/appendonlydir/", net=True
+        pid, writes(stage), sick, "disk.throttled", f"fsync of {folder}/appendonlydir/", net=True
     )
 
 
@@ -29,7 +30,22 @@ def cold_page_cache_in_nginx(stage):
     healthy, load = (stage.load(f"{WEB}/video", clients=1, pause_s=0.1) for _ in range(2))
     cold = stage.running("sh", "-c", evict, folder / "video")
     sick = together(cgroup.slow_disk(device, "read", 20), cold, load)
-    return Incident(pid, healthy, sick, "waits.disk", f"reading {folder}/video", net=True)
+    return Incident(pid, healthy, sick, "disk.throttled", f"reading {folder}/video", net=True)
+
+
+@incident
+def backup_on_the_disk_of_nginx(stage):
+    files, image, mounted = (stage.folder / it for it in ("files", "image", "mounted"))
+    files.mkdir(), mounted.mkdir()
+    (files / "picture").write_bytes(bytes(range(256)) * 64)
+    stage.run("mkfs.ext4", "-q", "-O", "^has_journal", "-d", files, image, "256M")
+    device = stage.enter_context(slow_disk(image, 5))
+    stage.run("mount", "-r", device, mounted)
+    stage.callback(stage.run, "umount", mounted)
+    pid = stage.nginx(f"root {mounted}; directio 4k;")
+    healthy, load = (stage.load(f"{WEB}/picture", clients=1, pause_s=0.05) for _ in range(2))
+    backup = stage.running("sh", "-c", 'echo ready; exec "$@"', "sh", *reading(device, 64, "4M"))
+    return Incident(pid, healthy, together(backup, load), "waits.disk", ", and dd (", net=True)
 
 
 # It reads quickly until the file `slow` exists. The pipe is as small as can be, to fill soon.

@@ -1,7 +1,9 @@
 """Requests that wait for another service: once, many times, or only now and then."""
 
+import sys
+
 from tests.servers import stores
-from tests.servers.incidents.scene import WEB, Incident, incident
+from tests.servers.incidents.scene import WEB, Incident, doing, incident, together
 from tests.servers.stores import APP, PEER
 
 
@@ -57,6 +59,29 @@ def a_query_for_each_item_in_go(stage):
     return Incident(
         stores.go(stage), healthy, sick, "waits.dependency", "127.0.0.1:5432", "loadItem"
     )
+
+
+# It reads quickly until the file `slow` exists.
+LOG_COLLECTOR = """
+import os, socket, sys, threading, time
+def collect(connection):
+    while connection.recv(1 << 16):
+        time.sleep(0.2 * os.path.exists(sys.argv[1] + "/slow"))
+listener = socket.create_server(("127.0.0.1", 5140))
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+print("ready", flush=True)
+while True:
+    threading.Thread(target=collect, args=listener.accept()[:1]).start()
+"""
+
+
+@incident
+def slow_log_collector_behind_flask(stage):
+    stage.start(sys.executable, "-c", LOG_COLLECTOR, stage.folder)
+    healthy, load = (stage.load(f"{APP}/audit?kb=100", clients=1, pause_s=0.01) for _ in range(2))
+    sick = together(doing((stage.folder / "slow").touch), load)
+    pid = stores.flask(stage, workers=1)
+    return Incident(pid, healthy, sick, "waits.dependency", "window is closed", "send_to_audit_log")
 
 
 def _token_refreshes(stage, every, ms, **plan):

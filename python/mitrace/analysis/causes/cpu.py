@@ -1,4 +1,4 @@
-"""`cpu.waiting` and `cpu.throttled`: the process is slow because it cannot get a CPU."""
+"""`cpu.waiting`, `cpu.throttled` and `cpu.steal`: the process cannot get a CPU, or keep it."""
 
 from __future__ import annotations
 
@@ -87,6 +87,29 @@ def _advise_queued(finding: Finding) -> list[Remedy]:
     return [Remedy(text, lower, "It gets slower. The undo is right if its nice value is 0.", back)]
 
 
+def _advise_stolen(_: Finding) -> list[Remedy]:
+    return [
+        Remedy(
+            "On a burstable instance, its CPU credits have run out: choose a type without them. "
+            "Otherwise its host is crowded: move the machine, as by stopping and starting it.",
+            price="A restart, or a dearer machine.",
+        ),
+        Remedy("The column `st` falls to about 0.", Command("vmstat 1 5"), purpose="confirm"),
+    ]
+
+
+# A queue comes with load. What stops a running thread does not, so less of it is an incident.
+TAKEN_AWAY = scales.RUN_QUEUE._replace(limits=scales.SOME)
+STOLEN = Cause(
+    "steal",
+    "steal",
+    "stopped by the hypervisor, which runs other machines",
+    "steal",
+    topics=("CPU limits",),
+    verdict="cpu.steal",
+    scale=TAKEN_AWAY,
+    advise=_advise_stolen,
+)
 THROTTLED = Cause(
     "cpu_throttled",
     "CPU quota",
@@ -94,8 +117,7 @@ THROTTLED = Cause(
     "cpu_throttled",
     topics=("CPU limits",),
     verdict="cpu.throttled",
-    # A quota stops every thread until its period ends, so less of that does as much harm.
-    scale=scales.RUN_QUEUE._replace(limits=scales.SOME),
+    scale=TAKEN_AWAY,
     say=_say_throttled,
     advise=_raise_quota,
 )

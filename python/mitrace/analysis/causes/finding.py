@@ -33,6 +33,10 @@ class Finding:
         return phrases.doing(self.lead)
 
     @property
+    def explanation(self) -> str:
+        return phrases.holding(self.lead) or self.lead.cause.explain(self)
+
+    @property
     def spends(self) -> str:
         """The plain summary, without its full stop."""
         name, lead, share = self.subject.name, self.lead, self.share
@@ -49,7 +53,7 @@ class Finding:
     def verdict(self) -> Verdict:
         cause, subject, verdict = self.lead.cause, self.subject, self.without_summary()
         summary = cause.say(self) if cause.say else f"{self.spends}."
-        verdict.summary = " ".join(filter(None, [summary, phrases.holding(self.lead), self.excuse]))
+        verdict.summary = " ".join(filter(None, [summary, self.explanation, self.excuse]))
         # Time that is not known to have held work up is not known to be lost.
         if lost_ns := self.lost_ns * cause.holds_up:
             verdict.lost_ns = lost_ns

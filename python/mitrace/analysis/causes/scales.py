@@ -119,7 +119,8 @@ def of_all_time(_: Subject, ledger: Ledger, rows: Sequence[Row]) -> Iterator[Sha
 
 
 def of_time_wanting_a_cpu(_: Subject, ledger: Ledger, rows: Sequence[Row]) -> Iterator[Share]:
-    wanted_ns = total_ns(rows) + ledger.thread_ns(lambda row: row.state == "running")
+    off_ns = total_ns(row for row in rows if row.state != "running")
+    wanted_ns = off_ns + ledger.thread_ns(lambda row: row.state == "running")
     yield Share(total_ns(rows), wanted_ns, "the time that it wants a CPU")
 
 

@@ -104,7 +104,7 @@ class Harm:
             request_phrases.blame(
                 slow, rows, lead, hit, verdict.cause.function if verdict.cause else None
             ),
-            phrases.holding(lead),
+            finding.explanation,
             IS_MEANT * self._is_meant(lead),
         ]
         verdict.summary = " ".join(filter(None, words))

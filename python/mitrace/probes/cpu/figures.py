@@ -27,6 +27,11 @@ def figures(subject: Subject) -> Json:
         "mapping_ns": total_ns(ledger.of("mapping")),
         "runqueue_ns": usage.waiting_ns - usage.throttled_ns,
         "throttled_ns": usage.throttled_ns,
+        "interrupts": [
+            {"name": row.object, "total_ns": row.time_ns}
+            for row in sorted(ledger.rows, key=lambda it: -it.time_ns)
+            if row.cause.part == "interrupts" and row.time_ns
+        ],
         "top": top(subject),
         "neighbours": [
             {"comm": name, "pid": row.pid, "total_ns": row.cost_ns}

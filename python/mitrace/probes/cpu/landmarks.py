@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 from mitrace.model.stacks import Activity, Frame, Stack
 
@@ -23,10 +24,46 @@ SECCOMP_FUNCTIONS = {"__secure_computing", "__seccomp_filter", "__seccomp_permit
 MAPPING_FUNCTIONS = {"__mm_populate", "__vm_munmap", "do_madvise"}
 FAULT_FUNCTIONS = {"exc_page_fault", "do_user_addr_fault", "do_page_fault", "handle_mm_fault"}
 COMPACTION_FUNCTIONS = {"__alloc_pages_direct_compact", "try_to_compact_pages", "compact_zone"}
+SOFTIRQ_LOOPS = {"__do_softirq", "handle_softirqs"}
+# Softirqs also run on the way out of a syscall that raised them, and are then that call's work.
+AFTER_OWN_CALLS = {"__local_bh_enable_ip", "do_softirq"}
+# By the function that runs each, with its name in /proc/softirqs.
+SOFTIRQS = {
+    "tasklet_hi_action": "HI",
+    "run_timer_softirq": "TIMER",
+    "net_tx_action": "NET_TX",
+    "net_rx_action": "NET_RX",
+    "blk_done_softirq": "BLOCK",
+    "irq_poll_softirq": "IRQ_POLL",
+    "tasklet_action": "TASKLET",
+    "run_rebalance_domains": "SCHED",
+    "sched_balance_softirq": "SCHED",
+    "hrtimer_run_softirq": "HRTIMER",
+    "rcu_core_si": "RCU",
+}
+
+
+class Softirq(NamedTuple):
+    name: str
+    is_own: bool
+
+
+def softirq(stack: Stack) -> Softirq | None:
+    in_kernel = {_unsuffixed(frame) for frame in stack if frame.kind == "kernel"}
+    if not in_kernel & SOFTIRQ_LOOPS:
+        return None
+    name = next((f"the {SOFTIRQS[it]} softirq" for it in in_kernel & SOFTIRQS.keys()), "softirqs")
+    return Softirq(name, bool(in_kernel & AFTER_OWN_CALLS))
+
+
+def is_interrupted(stack: Stack) -> bool:
+    return bool((found := softirq(stack)) and not found.is_own)
 
 
 def activity(stack: Stack, thread_name: str) -> Activity:
     in_kernel = {_unsuffixed(frame) for frame in stack if frame.kind == "kernel"}
+    if is_interrupted(stack):
+        return "interrupted"
     if in_kernel & COMPACTION_FUNCTIONS:
         return "compacting"
     if collects_garbage(stack) or GC_THREADS.match(thread_name):

@@ -13,7 +13,7 @@ from mitrace.analysis.subject import Subject
 from mitrace.model.account import Part
 from mitrace.model.remedy import Remedy
 from mitrace.model.stacks import Stack
-from mitrace.probes.cpu import collectors, landmarks
+from mitrace.probes.cpu import collectors, interrupts, landmarks
 from mitrace.probes.cpu.figures import scaled
 from mitrace.probes.cpu.tally import Cpu
 
@@ -69,6 +69,7 @@ MAPPING = Cause(
 
 def rows(subject: Subject) -> Iterator[Row]:
     cpu = subject.view(Cpu)
+    yield from interrupts.rows(subject)
     # A collector that has no symbols can still be told by the names of its threads.
     pools = subject.usage.by_pool.items()
     collectors_ns = sum(it.cpu_ns for name, it in pools if landmarks.GC_THREADS.match(name))
@@ -92,7 +93,10 @@ def profile(subject: Subject, part: Part) -> Samples:
     """A quota holds back whatever code was running."""
 
     def is_in_part(stack: Stack) -> bool:
-        if landmarks.collects_garbage(stack) or landmarks.maps_memory(stack):
+        if any(
+            it(stack)
+            for it in (landmarks.collects_garbage, landmarks.maps_memory, landmarks.is_interrupted)
+        ):
             return False
         return any(frame.kind == "kernel" for frame in stack) == (part == "kernel")
 

@@ -20,7 +20,7 @@ REPORTING = Reporting(
     events=CpuEvents(),
     metrics=Catalogue(
         lost={"runqueue": "cpu.runqueue_ns", "throttled": "cpu.throttled_ns", "gc": "cpu.gc_ns"},
-        verdicts=("cpu.hot", "cpu.gc"),
+        verdicts=("cpu.hot", "cpu.gc", "cpu.interrupts"),
     ),
     coverage=rules.coverage,
 )

@@ -31,7 +31,10 @@ class CpuTracer(Tracer):
     def __init__(self, tasks: Tasks, kernel: _native.KernelTypes, header: Header) -> None:
         rate_hz = max(LEAST_HZ, min(MOST_HZ, TICKS_ON_ALL_CPUS // len(online_cpus()) | 1))
         self._period_ns = SECOND // rate_hz
-        header.context[Cpu.name] = {"rate_hz": rate_hz}
+        header.context[Cpu.name] = {
+            "rate_hz": rate_hz,
+            "interrupts_apart": kernel.has_field("rq", "prev_irq_time"),
+        }
         kernel_frames.note_if_hidden(header)
         self._clues = tasks.clues
         constants = {"period_ns": self._period_ns, "dates_samples": bool(tasks.clues.readers)}
@@ -42,6 +45,7 @@ class CpuTracer(Tracer):
         self._timers = PerfEvents(tasks, {CPU_CLOCK: on_tick}, self._period_ns)
 
     def attach(self) -> None:
+        super().attach()
         self._timers.open_on_cpus()
 
     def detach(self) -> None:
@@ -61,6 +65,9 @@ class CpuTracer(Tracer):
                 cpu = interval.view(total.process, Cpu)
                 cpu.count += total.events
                 cpu.overhead_ns += total.amount
+            elif total.series == C["CPU_INTERRUPTED"]:
+                name = self._irq_name(total.row)
+                interval.view(total.process, Cpu).interrupts[name].cost_ns += total.amount
             else:
                 self._add_neighbour(interval.view(total.process, Usage), total)
         for key, process in interval.processes.items():
@@ -72,12 +79,21 @@ class CpuTracer(Tracer):
     def _add_sample(self, cpu: Cpu, sample: Sample, stack: Stack) -> None:
         cpu.stacks[stack] += sample.weight_ns
         cpu.sampled_ns += sample.weight_ns
-        if landmarks.runs_seccomp(stack):
+        if softirq := landmarks.softirq(stack):
+            if softirq.is_own:
+                cpu.own_softirqs_ns += sample.weight_ns
+            else:
+                cpu.interrupts[softirq.name].cost_ns += sample.weight_ns
+        elif landmarks.runs_seccomp(stack):
             cpu.seccomp_ns += sample.weight_ns
         elif landmarks.maps_memory(stack):
             cpu.mapping_ns += sample.weight_ns
         elif landmarks.collects_garbage(stack):
             cpu.gc_ns += sample.weight_ns
+
+    def _irq_name(self, number: int) -> str:
+        name = number != ROW_OTHER and self.programs.bpf.map("irq_names").get(U32.pack(number))
+        return f"IRQ {number} ({c_string(name)})" if name else "interrupts"
 
     def _add_neighbour(self, usage: Usage, queued: Sum) -> None:
         if queued.row in (0, ROW_OTHER):

@@ -37,6 +37,7 @@ RUNNING_ROWS: dict[str, tuple[Callable[[Row], bool], Cause]] = {
         lambda it: it.cause.part in ("faults", "thp") and it.cause.verdict != COMPACTION,
         requests.HOT_IN_KERNEL,
     ),
+    "interrupted": (lambda it: it.cause.part == "interrupts", requests.HOT_IN_KERNEL),
     "compacting": (lambda it: it.cause.verdict == COMPACTION, requests.HOT_IN_KERNEL),
 }
 # In a request, these sleeps are known to hold work up, and are as good as the others.
@@ -112,20 +113,33 @@ class Causes:
         if doing == tally.RUNQUEUE:
             return self._queued()
         if doing == tally.RUNNABLE:
-            in_turn = self._like(lambda it: it.state != "asleep", requests.HOT)
+            in_turn = self._like(lambda it: it.state == "queued" or _is_on_a_cpu(it), requests.HOT)
             return [(_as_hot(row), share) for row, share in in_turn]
         if doing == WHATEVER_ITS_THREADS_DO:
             return self._at_work()
         if doing == tally.LOSS:
             return self._loss()
         if doing == tally.BRIEF:
-            return self._like(lambda it: it.state == "asleep" and it.is_lost, UNSEEN, name)
+            return self._like(
+                lambda it: it.state == "asleep" and it.is_lost and not _is_on_a_cpu(it),
+                UNSEEN,
+                name,
+            )
         return self._asleep(_sleeps().get(doing, UNSEEN), doing, name)
 
     def _running(self, doing: str) -> list[tuple[Row, float]]:
         fits, otherwise = RUNNING_ROWS[doing]
-        found = self._like(lambda it: it.state == "running" and fits(it), otherwise)
-        return [(_as_hot(row._replace(state="running")), share) for row, share in found]
+        found = self._like(
+            lambda it: _is_on_a_cpu(it) and it.cause is not cpu.STOLEN and fits(it), otherwise
+        )
+        # A hypervisor stops whatever runs.
+        on_cpu = self._like(_is_on_a_cpu, otherwise)
+        stolen = [it for it in on_cpu if it[0].cause is cpu.STOLEN]
+        left = 1 - sum(share for _, share in stolen)
+        return [
+            *((_as_hot(row._replace(state="running")), share * left) for row, share in found),
+            *stolen,
+        ]
 
     def _queued(self) -> list[tuple[Row, float]]:
         """Time behind its own threads belongs to the code that they ran."""
@@ -219,6 +233,12 @@ class Causes:
         for end in ends:
             stacks.update(dict(self._stacks_by_end.get(end, ())))
         return stacks
+
+
+def _is_on_a_cpu(row: Row) -> bool:
+    """Some kernels leave what was taken from a running thread out of its CPU time."""
+    is_taken = row.state == "asleep" and row.cause.part in ("steal", "interrupts", "kernel")
+    return row.state == "running" or is_taken
 
 
 def _as_hot(row: Row) -> Row:

@@ -10,7 +10,7 @@ from mitrace.analysis.subject import Subject
 from mitrace.model.remedy import Command, Remedy, command
 from mitrace.model.tally import OTHER_ROWS, Json
 from mitrace.model.views import Count
-from mitrace.probes.tcp import figures
+from mitrace.probes.tcp import conntrack, figures
 from mitrace.probes.tcp.tally import Tcp, Traffic
 from mitrace.units import number, percent, plural, ratio
 
@@ -62,6 +62,9 @@ def outgoing_drops(subject: Subject) -> int | None:
 
 def place(subject: Subject) -> Diagnosis:
     tcp = subject.view(Tcp)
+    # A full table drops only the first packet of a connection.
+    if (table := conntrack.full_table(subject)) and 2 * tcp.recovery_ns["syn"] >= tcp.cost_ns:
+        return Diagnosis(conntrack.clause(table), [], conntrack.remedies(table))
     drops, peer = outgoing_drops(subject), worst_peer(subject, Traffic.cost_ns) or "PEER"
     # A queue counts a batch of segments as one drop, so drops are set against episodes.
     if drops and 2 * drops >= tcp.episodes:

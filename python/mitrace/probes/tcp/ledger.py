@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from mitrace.analysis.causes import phrases, scales
 from mitrace.analysis.causes.finding import Finding
@@ -10,10 +10,11 @@ from mitrace.analysis.causes.remedies import confirm, trace
 from mitrace.analysis.causes.scales import Ceiling, Limits, Scale, Share
 from mitrace.analysis.ledger import Cause, Ledger, Row, total_ns
 from mitrace.analysis.subject import Subject
+from mitrace.model.kernel_counts import Conntrack
 from mitrace.model.remedy import Remedy
 from mitrace.model.report import Level, gravest, mildest
-from mitrace.model.tally import OTHER_ROWS
-from mitrace.probes.tcp import advice, figures, nagle
+from mitrace.model.tally import OTHER_ROWS, Tally
+from mitrace.probes.tcp import advice, conntrack, figures, nagle
 from mitrace.probes.tcp.tally import Listener, Tcp, Traffic
 from mitrace.units import SECOND, duration, number, percent, plural
 
@@ -73,10 +74,26 @@ def _say_loss(finding: Finding) -> str:
     return f"{finding.spends}, {advice.peers(subject)}; {advice.place(subject).clause}."
 
 
-def _of_drops(subject: Subject, _: Ledger, rows: Sequence[Row]) -> Iterator[Share]:
-    """As a share of the rate that is critical."""
-    waited_ns = subject.view(Tcp).listen_drops * FIRST_TIMEOUT_NS
-    yield Share(waited_ns, CRITICAL_DROPS_PER_SECOND * subject.lifetime_ns, "")
+def _by_drops(drops: Callable[[Subject], int]) -> Scale:
+    """Any is a warning. The share is of the rate that is critical."""
+
+    def shares(subject: Subject, _: Ledger, __: Sequence[Row]) -> Iterator[Share]:
+        waited_ns = drops(subject) * FIRST_TIMEOUT_NS
+        yield Share(waited_ns, CRITICAL_DROPS_PER_SECOND * subject.lifetime_ns, "")
+
+    return Scale(shares, Limits(0, 1), Limits(0, 0))
+
+
+def _lost_by_clients_ns(subject: Subject, drops: int) -> int:
+    """Whatever keeps a server from accepting has cost it more, and is to lead.
+
+    But a client's wait is no shorter because the trace was.
+    """
+    return min(drops * FIRST_TIMEOUT_NS, max(subject.duration_ns, FIRST_TIMEOUT_NS))
+
+
+def _table(subject: Subject) -> Conntrack:
+    return conntrack.full_table(subject) or Conntrack(Tally())
 
 
 def _say_overflow(finding: Finding) -> str:
@@ -148,10 +165,24 @@ OVERFLOW = Cause(
     "network",
     topics=("packet loss", "peers"),
     verdict="tcp.listen-overflow",
-    scale=Scale(_of_drops, Limits(0, 1), Limits(0, 0)),  # any is a warning
+    scale=_by_drops(lambda it: it.view(Tcp).listen_drops),
     say=_say_overflow,
     facts=_overflow_facts,
     advise=_advise_overflow,
+)
+TABLE_FULL = Cause(
+    "conntrack",
+    "full conntrack table",
+    "waiting for handshakes that a full conntrack table drops",
+    "network",
+    topics=("packet loss", "peers"),
+    verdict=LOSS.verdict,
+    scale=_by_drops(lambda it: _table(it).count),
+    say=lambda it: (
+        f"New connections to or from {it.subject.name} wait a second or more: "
+        f"{conntrack.clause(_table(it.subject))}."
+    ),
+    advise=lambda it: conntrack.remedies(_table(it.subject)),
 )
 
 
@@ -169,6 +200,12 @@ def rows(subject: Subject) -> Iterator[Row]:
     yield from nagle.rows(subject)
     if tcp.listen_drops:
         yield from _overflow(subject, tcp)
+    if drops := _table(subject).count:
+        lost_ns = _lost_by_clients_ns(subject, drops)
+        yield Row(TABLE_FULL, "asleep", lost_ns, whose="connection")
+        behind = TABLE_FULL._replace(scale=None)
+        handshakes_ns = drops * FIRST_TIMEOUT_NS
+        yield Row(behind, "asleep", handshakes_ns, basis="inferred", takes_over=("connect",))
 
 
 def _threads_behind_loss(subject: Subject, tcp: Tcp) -> Iterator[Row]:
@@ -194,8 +231,5 @@ def _overflow(subject: Subject, tcp: Tcp) -> Iterator[Row]:
         # A listener also counts what it drops for other reasons, such as a wrong MD5 signature.
         is_full = (listener.queued or 0) > (listener.backlog or 0)
         if local != OTHER_ROWS and (is_full or not namespace or namespace.listen_overflows):
-            # Whatever keeps the server from accepting has cost it more, and is to lead.
-            # But a client's wait is no shorter because the trace was.
-            most_ns = max(subject.duration_ns, FIRST_TIMEOUT_NS)
-            lost_ns = min(tcp.listen_drops * FIRST_TIMEOUT_NS, most_ns)
+            lost_ns = _lost_by_clients_ns(subject, tcp.listen_drops)
             yield Row(OVERFLOW, "asleep", lost_ns, local, whose="connection")

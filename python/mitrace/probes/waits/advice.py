@@ -86,7 +86,10 @@ def lock_in_the_kernel(finding: Finding) -> list[Remedy]:
 
 
 def disk(finding: Finding) -> list[Remedy]:
-    text = "Look for another writer on that disk, or for a limit on its cgroup or its volume."
+    text = (
+        "Ask less of that disk, or move the file to a faster one. In a cloud, see whether the "
+        "volume is at its limit or out of burst credit."
+    )
     return [Remedy(text), deeper(finding.subject, "biolatency")]
 
 
@@ -157,6 +160,10 @@ def peer(finding: Finding) -> list[Remedy]:
 def connect(finding: Finding) -> list[Remedy]:
     why = "The peer is down, its listen queue is full, or a firewall drops SYNs."
     return _at_the_peer(finding, why)
+
+
+def closed_window(finding: Finding) -> list[Remedy]:
+    return _at_the_peer(finding, "The network is not at fault: the peer reads too slowly.")
 
 
 def _at_the_peer(finding: Finding, why: str) -> list[Remedy]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from mitrace.analysis.figures import percentiles
 from mitrace.analysis.subject import Subject
 from mitrace.model.tally import Json, Tally
 from mitrace.probes.waits.kinds import BY_FRAMES, KINDS, Kind
-from mitrace.probes.waits.tally import Sleeper, Waited, Waits
+from mitrace.probes.waits.tally import DISK_PARTS, Disk, DiskPart, Disks, Sleeper, Waited, Waits
 
 LISTED = 32
 
@@ -66,6 +66,7 @@ def figures(subject: Subject) -> Json:
             }
             for remote, peer in peers[subject.listed(LISTED)]
         ],
+        "disks": _disks(subject),
         "goroutines": waits.goroutines
         and {
             "alive": waits.goroutines,
@@ -81,6 +82,29 @@ def figures(subject: Subject) -> Json:
         ],
         "asleep": [{"pid": pid, **it} for pid, it in list(sleepers(subject))[:LISTED]],
     }
+
+
+def _disks(subject: Subject) -> list[Json]:
+    """The waits that were divided stand for all of their kind."""
+    waits, known = subject.view(Waits), subject.system(Disks).by_name
+    parts_ns: defaultdict[str, Counter[DiskPart]] = defaultdict(Counter)
+    for kind in KINDS:
+        divided_ns = max(1, sum(it.total_ns for _, it in waits.disks[kind].items()))
+        for name, it in waits.disks[kind].items():
+            for part in DISK_PARTS:
+                parts_ns[name][part] += it.part_ns[part] * waits.time_ns[kind] // divided_ns
+    return [
+        {
+            "name": name,
+            "total_ns": sum(parts.values()),
+            **{f"{part}_ns": ns for part, ns in parts.items()},
+            "others": [
+                {"comm": comm, "pid": it.pid, "requests": it.count, "in_service_ns": it.cost_ns}
+                for comm, it in (known.get(name) or Disk(Tally())).others.ranked()
+            ],
+        }
+        for name, parts in sorted(parts_ns.items(), key=lambda it: -sum(it[1].values()))
+    ]
 
 
 def _if_timed(kind: Kind, figure: int) -> int | None:

@@ -90,6 +90,8 @@ KINDS: dict[Kind, Cause] = {it.name: it for it in (
     _peer("connect", "connect", "connecting to {}", say=partial(_say, "connect"),
           advise=advice.connect),
     _peer("send", "send", "waiting for {} to take what it sends"),
+    _peer("closed_window", "closed window", "waiting for {} to read what it sent",
+          explain=lambda _: "That peer's receive window is closed.", advise=advice.closed_window),
     _held("pipe_write", "full", "waiting for room in {}", "pipe",
           topics=("peers",), verdict="waits.pipe", advise=advice.full_pipe),
 

@@ -14,6 +14,7 @@ from mitrace.model.runtime_waits import CHANNEL
 from mitrace.model.stacks import Stack
 from mitrace.model.views import Rows
 from mitrace.probes.waits import advice, leaks, long_polls, programs, stuck
+from mitrace.probes.waits.disk_causes import divided
 from mitrace.probes.waits.kinds import (
     BY_FRAMES,
     KINDS,
@@ -38,7 +39,9 @@ def rows(subject: Subject) -> Iterator[Row]:
     waits = subject.view(Waits)
     slept_ns = waits.time_ns.present()
     kinds = (kind for kind in KINDS if slept_ns.get(kind, 0) > 0)
-    found = [row for kind in kinds for row in _of_kind(subject, waits, kind)]
+    found = [
+        row for kind in kinds for row in divided(subject, kind, _of_kind(subject, waits, kind))
+    ]
     yield from stuck.marked(subject, long_polls.told_apart(waits, _with_requests(waits, found)))
     yield from _of_goroutines(waits) if waits.goroutines else ()
     yield from programs.rows(subject, partial(_samples, waits, "child"))

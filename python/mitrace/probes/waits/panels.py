@@ -21,6 +21,9 @@ from mitrace.render.panels.steps import (
     plus,
 )
 
+DISK_COLUMNS = ["Disk", "Held by a limit", "Queued", "In service", "Also used by"]
+LISTED_USERS = 2
+
 
 def panels(report: Report) -> list[Panel]:
     waits, steps = report.total["waits"], of_target(report).view(Waits)
@@ -31,6 +34,7 @@ def panels(report: Report) -> list[Panel]:
     peers = [_peer(it, steps) for it in waits["peers"] if it["requests"]]
     return [
         Panel("Waits", held, ["Wait", "On, and held by", *figures], ranked=True),
+        Panel("Disks", list(map(_disk, waits["disks"])), DISK_COLUMNS, ranked=True),
         Panel("Peers", peers, ["Peer", "Requests", "Time", "p50", "p99"], ranked=True),
         Panel("Other sleep", others, ["Other sleep", "On", *figures], ranked=True),
         where(report, "waits"),
@@ -51,6 +55,11 @@ def _object(wait: Json, steps: Steps[Waits]) -> list[Cell]:
         ),
         latency_cell("max", wait, waited) if is_timed else duration_cell(None),
     ]
+
+
+def _disk(disk: Json) -> list[Cell]:
+    times = (duration_cell(disk[f"{it}_ns"]) for it in ("held", "queued", "in_service"))
+    return [disk["name"], *times, ", ".join(it["comm"] for it in disk["others"][:LISTED_USERS])]
 
 
 def _peer(peer: Json, steps: Steps[Waits]) -> list[Cell]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mitrace.metrics.catalogue import Catalogue
 from mitrace.probe import Reporting
-from mitrace.probes.waits import figures, leaks, ledger, panels, programs, rules
+from mitrace.probes.waits import disk_causes, figures, leaks, ledger, panels, programs, rules
 from mitrace.probes.waits.compare import WaitsEvents
 from mitrace.probes.waits.kinds import KINDS
 
@@ -25,7 +25,7 @@ REPORTING = Reporting(
         verdicts=[
             cause.verdict for cause in (*KINDS.values(), programs.SHORT_PROGRAMS) if cause.verdict
         ]
-        + [leaks.ID],
+        + [leaks.ID, disk_causes.THROTTLED],
     ),
     sleeps=KINDS,
     coverage=rules.coverage,

@@ -54,7 +54,7 @@ def all_clear(subject: Subject) -> Verdict:
 def coverage(target: Subject) -> Coverage:
     """The kernel's own counters say for how long the threads slept."""
     usage = target.usage
-    asleep_ns = usage.wall_ns - usage.cpu_ns - usage.waiting_ns
+    asleep_ns = usage.wall_ns - usage.cpu_ns - usage.waiting_ns - usage.stolen_ns
     unseen_ns = asleep_ns - target.view(Waits).total_ns
     if 2 * unseen_ns < max(SECOND, usage.wall_ns):
         return Coverage()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
-from mitrace.model import shapes
+from mitrace.model import io_limit, shapes
 from mitrace.model.capture import BY_POOL, BY_THREAD
 from mitrace.model.holds import NUMBER, Form, Holds, Text
 from mitrace.model.views import Count, CountBy, Fact, Kept, Table, TableBy, TallyView, Times
@@ -90,6 +90,53 @@ class Crowd(TallyView):
     reason = Fact(str, Text.FUNCTION)  # as Go's runtime words it
 
 
+DiskPart = Literal["held", "queued", "in_service", "unseen"]
+DISK_PARTS: dict[DiskPart, str] = {
+    "held": "held by a limit",
+    "queued": "queued",
+    "in_service": "in service",
+    "unseen": "spent with no request under way",
+}
+
+
+class DiskWaits(TallyView):
+    """Those of one kind for one disk that ended. Only the proportions of their parts hold."""
+
+    part_ns = CountBy[DiskPart]("part.{}")
+
+    @property
+    def total_ns(self) -> int:
+        return sum(self.part_ns.present().values())
+
+
+class DiskUser(TallyView):
+    """`count` is of requests, and `cost_ns` is their time in service."""
+
+    read_bytes = Count()
+    written_bytes = Count()
+    pid = Fact(int)  # None for the kernel's threads
+    limit_file = Fact(str, Text.CGROUP)  # in which its cgroup could be given a limit
+
+    @property
+    def limit_key(self) -> str:
+        return "rbps" if self.read_bytes > self.written_bytes else "wbps"
+
+
+class Disk(TallyView):
+    """`cost_ns` is the time in service of all requests, the target's too."""
+
+    device = Fact(str, Text.TERM)  # MAJOR:MINOR
+    others = Table(DiskUser, keys=Text.PROGRAM)
+
+
+class Disks(TallyView):
+    """Those that the target waited for."""
+
+    name = "waits"
+
+    by_name = Table(Disk, "disks", keys=Text.TERM)
+
+
 class Asleep(TallyView):
     time_ns = CountBy[Kind]("kind.{}")
     # With a request out that no thread slept on. That much of an event loop's sleep is not idle.
@@ -115,6 +162,8 @@ class Waits(Asleep):
     by_pool = Table(Asleep, BY_POOL, keys=Text.PROGRAM)
     by_thread = Table(Asleep, BY_THREAD, keys=NUMBER)
     asleep = Fact(list, SLEEPER_HOLDS)
+    disks = TableBy[Kind, DiskWaits](DiskWaits, "disks.{}", keys=Text.TERM)
+    io_limits = Fact(list, io_limit.HOLDS)  # once one has held it back
 
     # Goroutines wait side by side with the threads, and are in none of the above but the stacks.
     of_goroutines = TableBy[Kind, Waited](Waited, "goroutines.{}", keys=OBJECT)
@@ -140,7 +189,7 @@ class Waits(Asleep):
         return [cast(Sleeper, it | {"holder": _holder(it.get("holder"))}) for it in whole]
 
 
-KEPT = Kept(Waits)
+KEPT = Kept(Waits, Disks)
 
 
 def _is_whole(sleeper: dict[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from mitrace.model.runtime_waits import RWLOCK, runtime_wait
 from mitrace.model.stacks import Stack, innermost
 from mitrace.model.tally import Tally
 from mitrace.probes.waits import families, handovers, rwlocks
+from mitrace.probes.waits.disks import add_disks
 from mitrace.probes.waits.goroutines import Goroutines
 from mitrace.probes.waits.kinds import (
     BY_FRAMES,
@@ -57,6 +58,7 @@ class WaitsTracer(FrequentTracer):
         kernel_frames.note_if_hidden(header)
         constants = {"pid_namespace": pid_namespace(), "jiffy_ns": JIFFY_NS}
         constants["follows_jobs"] = bool(tasks.clues.readers)
+        constants["block_events_pass_queue"] = kernel.tracepoint_arguments("block_rq_issue") > 1
         skip = [] if kernel.has_tracepoint("sock_send_length") else FOR_UNIX_SOCKETS
         self._detachable = [name for name in FOR_UNIX_SOCKETS if name not in skip]
         self.programs = tasks.load(Waits.name, constants, skip)
@@ -130,6 +132,7 @@ class WaitsTracer(FrequentTracer):
     def collect_long(self, readings: Readings, interval: Interval) -> None:
         self._collect(readings, interval, long=True)
         self._list_sleepers(interval)
+        add_disks(self.programs.bpf, KIND_OF, readings, interval)
         self._handovers.add(interval, self._stacks.stack, self._name_wait)
         self._goroutines.add(interval)
 
