@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.cgroup import Cgroup
-from tests.support.cli import Trace, mitrace, verdict, verdicts
+from tests.support.cli import mitrace, verdict, verdicts
 from tests.support.disks import read_ns, reading, slow_disk
 from tests.support.observe import check_advice
 from tests.support.schema import validate
@@ -67,7 +67,7 @@ def test_a_limit_that_is_not_reached_is_not_blamed(image):
 def test_the_advice_on_a_limit_works_on_this_hosts_version_of_cgroups(image):
     with slow_disk(image, 0) as device, Cgroup("blkio") as cgroup:
         with cgroup.slow_disk(device, "read", 20):
-            check_advice("disk.throttled", lambda: traced(*cgroup.prefix, *reading(device, 20)))
+            check_advice("disk.throttled", lambda: traced(*cgroup.prefix, *reading(device, 30)))
 
 
 def test_a_read_from_a_file_server_is_named_by_its_mount(image, tmp_path):

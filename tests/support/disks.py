@@ -1,6 +1,5 @@
 """Disks of the test's own, and what the kernel counts of them."""
 
-import os
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -45,7 +44,7 @@ def null_disk(request_ms):
     try:
         yield "/dev/nullb0"
     finally:
-        os.system("modprobe -r null_blk")
+        paste("modprobe -r null_blk")
 
 
 def reading(device, blocks, size="4k"):

@@ -33,7 +33,7 @@ def noisy_neighbour_of_php(stage):
 @incident
 def packet_flood_on_the_cpu_of_php(stage):
     stage.run(*flood.wiring(rules=5000))
-    healthy, load = (stage.load(f"{WEB}/?work=200000", clients=1) for _ in range(2))
+    healthy, load = (stage.load(f"{WEB}/?work=100000", clients=1) for _ in range(2))
     trickle, torrent = (stage.running(*flood.flood(pause_us)) for pause_us in (20_000, 0))
     pid = stage.php_fpm(ON_ONE_CPU)
     return Incident(

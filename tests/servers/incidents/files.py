@@ -37,7 +37,7 @@ def cold_page_cache_in_nginx(stage):
 def backup_on_the_disk_of_nginx(stage):
     files, image, mounted = (stage.folder / it for it in ("files", "image", "mounted"))
     files.mkdir(), mounted.mkdir()
-    (files / "picture").write_bytes(bytes(range(256)) * 64)
+    (files / "picture").write_bytes(bytes(range(256)) * 256)
     stage.run("mkfs.ext4", "-q", "-O", "^has_journal", "-d", files, image, "256M")
     device = stage.enter_context(slow_disk(image, 5))
     stage.run("mount", "-r", device, mounted)

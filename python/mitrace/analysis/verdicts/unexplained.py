@@ -6,17 +6,21 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from mitrace.analysis.causes.scales import SOME, STALL_NS, SUSTAINED
+from mitrace.analysis.causes.scales import NOTICEABLE, SOME, STALL_NS, SUSTAINED
 from mitrace.analysis.subject import Subject
 from mitrace.model.kernel_counts import KernelCounts, Scope
 from mitrace.model.remedy import Command, Remedy, command
-from mitrace.model.report import Verdict
+from mitrace.model.report import Level, Verdict
 from mitrace.probe import Trouble
 from mitrace.registry import reporting
 from mitrace.units import duration, percent, plural, ratio
 
-# Shares of the trace. Waiting for a disk is ordinary work, so it takes more of that.
-MEMORY_PRESSURE_SHARE, IO_PRESSURE_SHARE = SUSTAINED.warning, SOME.critical
+# The shares of the trace from which pressure leaves its causes in doubt, and is an alarm. A probe
+# would warn of a stall for memory that is noticeable. Waiting for a disk is ordinary work.
+PRESSURE_SHARES = {
+    "memory": (NOTICEABLE.warning, SUSTAINED.warning),
+    "io": (SOME.critical, SOME.critical),
+}
 LOSS_SHARE = 0.02
 MIN_SEGMENTS = {"retransmits": 5, "out_of_order": 20}
 
@@ -27,6 +31,7 @@ class Sign(NamedTuple):
     words: str
     place: str
     scope: Scope
+    level: Level = "warning"
 
 
 def judge(target: Subject) -> Iterator[Verdict]:
@@ -37,7 +42,7 @@ def judge(target: Subject) -> Iterator[Verdict]:
             pids = _pids(target, sign.scope)
             yield Verdict(
                 "unexplained",
-                "warning",
+                sign.level,
                 "any",
                 pids,
                 sign.amount if sign.counter.endswith("_ns") else 0,
@@ -72,7 +77,7 @@ def notes(target: Subject) -> list[str]:
     return [
         f"The kernel counted {sign.words} in a {sign.place} that {target.name} shares with others."
         for sign in _unaccounted(target)
-        if sign.scope.shared
+        if sign.scope.shared and sign.level != "info"
     ]
 
 
@@ -93,14 +98,16 @@ def _unaccounted(target: Subject) -> Iterator[Sign]:
 def _signs(target: Subject) -> Iterator[Sign]:
     counts = target.system(KernelCounts)
     for _, cgroup in counts.cgroups.items():
-        stalls: tuple[tuple[Trouble, int, float, str], ...] = (
-            ("memory_stall_ns", cgroup.memory_stall_ns, MEMORY_PRESSURE_SHARE, "memory"),
-            ("io_stall_ns", cgroup.io_stall_ns, IO_PRESSURE_SHARE, "io"),
+        stalls: tuple[tuple[Trouble, int, str], ...] = (
+            ("memory_stall_ns", cgroup.memory_stall_ns, "memory"),
+            ("io_stall_ns", cgroup.io_stall_ns, "io"),
         )
-        for counter, stall_ns, share, resource in stalls:
-            if stall_ns >= max(STALL_NS.warning, share * target.duration_ns):
+        for counter, stall_ns, resource in stalls:
+            in_doubt_ns, alarm_ns = (it * target.duration_ns for it in PRESSURE_SHARES[resource])
+            if stall_ns >= max(STALL_NS.warning, in_doubt_ns):
                 words = f"{duration(stall_ns)} of stalls ({resource}.pressure)"
-                yield Sign(counter, stall_ns, words, "cgroup", cgroup)
+                level: Level = "warning" if stall_ns >= alarm_ns else "info"
+                yield Sign(counter, stall_ns, words, "cgroup", cgroup, level)
         if kills := cgroup.oom_kills:
             yield Sign("oom_kills", kills, f"{plural(kills, 'OOM kill')}", "cgroup", cgroup)
     for _, network in counts.namespaces.items():

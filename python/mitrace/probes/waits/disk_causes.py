@@ -33,7 +33,9 @@ def divided(subject: Subject, kind: Kind, rows: Iterable[Row]) -> Iterator[Row]:
     held = ratio(held_ns, sum(it.total_ns for _, it in disks))
     limited = max(disks, key=lambda it: it[1].part_ns["held"])[0]
     name, waited = max(disks, key=lambda it: it[1].total_ns - it[1].part_ns["held"])
-    parts_ns: Counter[DiskPart] = Counter({it: waited.part_ns[it] for it in DISK_PARTS if it != "held"})
+    parts_ns: Counter[DiskPart] = Counter(
+        {it: waited.part_ns[it] for it in DISK_PARTS if it != "held"}
+    )
     for row in rows:
         cause = row.cause._replace(
             explain=partial(_explain, name, parts_ns), advise=partial(_advise, name, row.cause)
