@@ -1,6 +1,7 @@
 """The parts of a wait for a disk, against the kernel's own statistics."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -19,6 +20,16 @@ def image(tmp_path):
     with open(path := tmp_path / "image", "wb") as file:
         file.truncate(16 << 20)
     return path
+
+
+@contextmanager
+def limited_disk(image, read_ms, reads_per_s):
+    with (
+        slow_disk(image, read_ms) as device,
+        Cgroup("blkio") as cgroup,
+        cgroup.slow_disk(device, "read", reads_per_s),
+    ):
+        yield device, cgroup
 
 
 def traced(*command):
@@ -42,11 +53,10 @@ def test_a_slow_disk_has_the_time_that_the_kernel_counts(image):
 
 
 def test_a_limit_has_the_time_that_the_disk_does_not(image):
-    with slow_disk(image, 10) as device, Cgroup("blkio") as cgroup:
-        with cgroup.slow_disk(device, "read", 20):
-            before_ns = read_ns(device)
-            report = traced(*cgroup.prefix, *reading(device, 30))
-            counted_ns = read_ns(device) - before_ns
+    with limited_disk(image, 10, reads_per_s=20) as (device, cgroup):
+        before_ns = read_ns(device)
+        report = traced(*cgroup.prefix, *reading(device, 30))
+        counted_ns = read_ns(device) - before_ns
     disk, command = report["total"]["waits"]["disks"][0], report["command"]
     asleep_ns = command["wall_ns"] - command["user_ns"] - command["system_ns"]
     assert disk["queued_ns"] + disk["in_service_ns"] == pytest.approx(counted_ns, rel=0.1)
@@ -56,18 +66,16 @@ def test_a_limit_has_the_time_that_the_disk_does_not(image):
 
 
 def test_a_limit_that_is_not_reached_is_not_blamed(image):
-    with slow_disk(image, 20) as device, Cgroup("blkio") as cgroup:
-        with cgroup.slow_disk(device, "read", 5000):
-            report = traced(*cgroup.prefix, *reading(device, 20))
+    with limited_disk(image, 20, reads_per_s=5000) as (device, cgroup):
+        report = traced(*cgroup.prefix, *reading(device, 20))
     assert "disk.throttled" not in verdicts(report)
     assert report["total"]["waits"]["disks"][0]["held_ns"] == 0
 
 
 @pytest.mark.slow
 def test_the_advice_on_a_limit_works_on_this_hosts_version_of_cgroups(image):
-    with slow_disk(image, 0) as device, Cgroup("blkio") as cgroup:
-        with cgroup.slow_disk(device, "read", 20):
-            check_advice("disk.throttled", lambda: traced(*cgroup.prefix, *reading(device, 30)))
+    with limited_disk(image, 0, reads_per_s=20) as (device, cgroup):
+        check_advice("disk.throttled", lambda: traced(*cgroup.prefix, *reading(device, 30)))
 
 
 def test_a_read_from_a_file_server_is_named_by_its_mount(image, tmp_path):

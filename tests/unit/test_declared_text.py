@@ -40,6 +40,7 @@ KEYED_BY_THE_KERNEL = [
         (Call, "errnos"),
         (Waits, "time_ns"),
         (Waits, "on"),
+        (Waits, "disks"),
         (Band, "on"),
         (Waits, "of_goroutines"),
         (Waited, "holding"),

@@ -41,7 +41,6 @@ def backup_on_the_disk_of_nginx(stage):
     stage.run("mkfs.ext4", "-q", "-O", "^has_journal", "-d", files, image, "256M")
     device = stage.enter_context(slow_disk(image, 5))
     stage.run("mount", "-r", device, mounted)
-    stage.callback(stage.run, "umount", mounted)
     pid = stage.nginx(f"root {mounted}; directio 4k;")
     healthy, load = (stage.load(f"{WEB}/picture", clients=1, pause_s=0.05) for _ in range(2))
     backup = stage.running("sh", "-c", 'echo ready; exec "$@"', "sh", *reading(device, 64, "4M"))

@@ -25,8 +25,8 @@ def _advise(finding: Finding) -> list[Remedy]:
         "with irqbalance, RSS or RPS. This counts them by CPU.",
         Command("grep . /proc/interrupts /proc/softirqs"),
     )
-    allowed, calm = subject.usage.allowed_cpus, subject.usage.calm_cpus
-    shapes.check([allowed, calm], [[int]], "a list of CPUs")
+    allowed, calm = subject.usage.allowed_cpus or [], subject.usage.calm_cpus or []
+    shapes.check([*allowed, *calm], [int], "a list of CPUs")
     if not (allowed and calm):
         return [look]
     move, back = (_pin(subject, cpus) for cpus in (calm, allowed))

@@ -128,11 +128,11 @@ class WaitsTracer(FrequentTracer):
         if self._target_reads_unix_sockets():  # then no pause would save it
             self.cost = self.cost._replace(bystander_ns=0)
         self._collect(readings, interval, long=False)
+        add_disks(self.programs.bpf, KIND_OF, readings, interval)
 
     def collect_long(self, readings: Readings, interval: Interval) -> None:
         self._collect(readings, interval, long=True)
         self._list_sleepers(interval)
-        add_disks(self.programs.bpf, KIND_OF, readings, interval)
         self._handovers.add(interval, self._stacks.stack, self._name_wait)
         self._goroutines.add(interval)
 
