@@ -7,14 +7,19 @@
 #pragma once
 
 #include "records.h"
-#include "sampler.h"
 
 #define ROW_WORDS 16
-/* The verifier goes through every turn of a loop, but through a global function only once. */
+/*
+ * The verifier goes through every turn of a loop, but through a global function only once, and it
+ * does so anew for each program that takes stacks. So a long loop is two short ones, and the inner
+ * one is a global function.
+ */
 #define ROWS_PER_RECORD 4
-#define MAX_ROW_RECORDS 96
+#define RECORDS_PER_BATCH 8
+#define MAX_BATCHES 12
 #define THREADS_PER_SEARCH 16
-#define MAX_SEARCHES 48
+#define SEARCHES_PER_BATCH 8
+#define MAX_SEARCH_BATCHES 6
 #define MAX_STEPS 3
 /* A thread's pthread_t lies at its thread pointer, or less than this below it. */
 #define THREAD_BLOCK_BYTES 4096
@@ -81,166 +86,198 @@ static __always_inline u64 image_key(void)
     return BPF_CORE_READ(mm, start_stack) + (BPF_CORE_READ(mm, start_code) << 16);
 }
 
+/* Where the copying of one thread's frames has got to. */
+struct walk {
+    u64 key; /* of its recipe */
+    u64 at;
+    u64 list; /* while the thread's state is looked for; then the block that `at` is in */
+    struct rows_record record;
+};
+
+/* By probe, since one can interrupt another. */
+MAP(walks, PERCPU_ARRAY, u32, struct walk, PROBE_COUNT);
+
+static __always_inline struct walk *walk_of(u32 probe)
+{
+    return bpf_map_lookup_elem(&walks, &probe);
+}
+
+static __always_inline struct recipe *recipe_of(struct walk *walk)
+{
+    return walk ? bpf_map_lookup_elem(&recipes, &walk->key) : NULL;
+}
+
 /*
  * A read that fails costs a microsecond, so what is plainly no pointer is not read. It goes by way
  * of the program's stack: see fetch_page in stacks.h.
  */
-static __always_inline void pick_word(u64 *word, u64 pointer, s64 offset)
+__noinline u64 word_at(u64 pointer, s64 offset)
 {
     u64 read = 0;
 
     if (pointer > 0xffff)
         bpf_probe_read_user(&read, sizeof(read), (void *)(pointer & ~7ULL) + offset);
-    *word = read;
+    return read;
 }
 
 /*
- * Returns the current thread's state, or else the next one to look at, plus 1. It goes on from
- * where it last stopped, or starts the list if that was at its end.
+ * Looks at some more threads' states, from where it last stopped. `at` is then the current
+ * thread's, or else the next to look at, plus 1. Returns whether to go on.
  */
-__noinline u64 search_threads(u64 key, u64 list, u64 state, u64 thread_pointer)
+__noinline int search_threads(u32 probe, u64 thread_pointer)
 {
-    struct recipe *recipe = bpf_map_lookup_elem(&recipes, &key);
-    u64 word;
+    struct walk *walk = walk_of(probe);
+    struct recipe *recipe = recipe_of(walk);
+    if (!walk || !recipe)
+        return false;
 
-    if (!recipe)
-        return 1;
-    if (state <= 1) {
-        pick_word(&word, list, recipe->lists.first_thread);
-        state = word;
+    const struct thread_lists *how = &recipe->lists;
+    u64 state = walk->at > 1 ? walk->at : word_at(walk->list, how->first_thread);
+    int looks = 0;
+
+    while (state && thread_pointer - word_at(state, how->pthread) >= THREAD_BLOCK_BYTES) {
+        state = word_at(state, how->next_thread);
+        if (++looks == THREADS_PER_SEARCH)
+            goto go_on;
     }
-    for (int i = 0; i < THREADS_PER_SEARCH && state; i++) {
-        pick_word(&word, state, recipe->lists.pthread);
-        if (thread_pointer - word < THREAD_BLOCK_BYTES) {
-            /* A thread has a state in each interpreter that it has visited. */
-            pick_word(&word, state, recipe->lists.to_frame[0]);
-            pick_word(&word, word, recipe->lists.to_frame[1]);
-            if (word)
-                return state & ~1ULL;
-        }
-        pick_word(&word, state, recipe->lists.next_thread);
-        state = word;
+    /* A thread has a state in each interpreter that it has visited. */
+    if (word_at(word_at(state, how->to_frame[0]), how->to_frame[1])) {
+        walk->at = state & ~1ULL;
+        return false;
     }
-    return state | 1;
+    state = word_at(state, how->next_thread);
+go_on:
+    walk->at = state | 1;
+    if (!state)
+        walk->list = word_at(walk->list, how->next_list);
+    return walk->list != 0;
 }
 
-/* The list to search next, after search_threads has stopped at `state`. */
-__noinline u64 list_to_search(u64 list, u64 state, u32 next_list)
+__noinline int search_batch(u32 probe, u64 thread_pointer)
 {
-    if (state == 1)
-        pick_word(&list, list, next_list);
-    return list;
+    for (int i = 0; i < SEARCHES_PER_BATCH; i++) {
+        if (!search_threads(probe, thread_pointer))
+            return false;
+    }
+    return true;
 }
 
 /* The block to go on in, after rows up to `at`. If that is 0, `block` points to the first. */
-__noinline u64 block_to_copy(u64 key, u64 block, u64 at)
+static __always_inline u64 block_to_copy(const struct blocks *how, u64 block, u64 at)
 {
-    struct recipe *recipe = bpf_map_lookup_elem(&recipes, &key);
-    u64 word;
-
-    if (!recipe || !recipe->blocks.mask)
+    if (!how->mask)
+        return block;
+    if (at && at < block + how->header_bytes + 8ULL * (u32)word_at(block, how->words))
         return block;
 
-    const struct blocks *how = &recipe->blocks;
-
-    if (at) {
-        pick_word(&word, block, how->words);
-        if (at < block + how->header_bytes + 8ULL * (u32)word)
-            return block;
-    }
-    pick_word(&word, block, at ? how->next : how->first);
-    word &= how->mask;
+    u64 word = word_at(block, at ? how->next : how->first) & how->mask;
     return word ? how->base + (word << how->shift % 64) : 0;
 }
 
-/* Sends the rows from `at` on, and returns where the next are, or 0. */
-__noinline u64 send_rows(u64 key, u64 process, u64 sp, u64 probe_and_row, u64 at)
+/* Copies the row at `at` into its place in the record, and moves on to the next. */
+__noinline int copy_row(u32 probe, u32 place)
 {
-    struct recipe *recipe = bpf_map_lookup_elem(&recipes, &key);
-    struct rows_record *out = recipe ? bpf_ringbuf_reserve(&samples, sizeof(*out), 0) : NULL;
-    if (!out)
+    struct walk *walk = walk_of(probe);
+    struct recipe *recipe = recipe_of(walk);
+    if (!walk || !recipe)
         return 0;
 
-    out->kind = RECORD_ROWS;
-    out->probe = probe_and_row;
-    out->process = (struct process_id){process, process >> 32};
-    out->sp = sp;
-    out->first_row = probe_and_row >> 32;
+    u64 of_frame = ones_if_negative(-(walk->record.first_row + place)) & sizeof(struct row_recipe);
+    const struct row_recipe *how = (void *)&recipe->of_thread + of_frame;
+    u64 *row = walk->record.rows[place % ROWS_PER_RECORD], at = walk->at;
 
-    u64 place = ones_if_negative(-out->first_row) & sizeof(struct row_recipe);
-    const struct row_recipe *how = (void *)&recipe->of_thread + place;
-
+    row[0] = at;
 #pragma nounroll
-    for (int i = 0; i < ROWS_PER_RECORD; i++, how = &recipe->of_frame) {
-        u64 *row = out->rows[i];
+    for (int word = 1; word < ROW_WORDS; word++) {
+        struct pick pick = how->picks[word - 1];
 
-        row[0] = at;
-#pragma nounroll
-        for (int word = 1; word < ROW_WORDS; word++) {
-            struct pick pick = how->picks[word - 1];
-
-            /* An unused pick is from a word that is not there, and so is as from NULL. */
-            pick_word(&row[word],
-                      row[pick.from % ROW_WORDS] & ones_if_negative(pick.from - (s64)ROW_WORDS),
-                      pick.offset);
-        }
-        u64 differing = (row[ROW_WORDS - 1] & how->last_mask) ^ how->last_bits;
-
-        at = (row[how->next % ROW_WORDS] + how->stride) & ones_if_negative(-at) &
-             ones_if_negative(-differing);
+        /* An unused pick is from a word that is not there, and so is as from NULL. */
+        row[word] = word_at(
+            row[pick.from % ROW_WORDS] & ones_if_negative(pick.from - (s64)ROW_WORDS), pick.offset);
     }
-    bpf_ringbuf_submit(out, BPF_RB_NO_WAKEUP);
-    charge_frames((u32)probe_and_row, ROWS_PER_RECORD);
-    return at;
+    bool is_last = !at || (row[ROW_WORDS - 1] & how->last_mask) == how->last_bits;
+
+    walk->at = is_last ? 0 : row[how->next % ROW_WORDS] + how->stride;
+    return 0;
 }
 
-/* For a process without an interpreter, this is one lookup. */
-__noinline int send_interpreter_frames(u32 pid, u32 birth, u32 probe)
+/* Sends a record of rows, and returns whether there are more. */
+__noinline int send_rows(u32 probe)
 {
-    if (!reads_interpreters)
-        return 0;
+    struct walk *walk = walk_of(probe);
+    struct recipe *recipe = recipe_of(walk);
+    if (!walk || !recipe)
+        return false;
 
-    u64 key = image_key();
-    struct recipe *recipe = bpf_map_lookup_elem(&recipes, &key);
+    for (u32 place = 0; place < ROWS_PER_RECORD; place++)
+        copy_row(probe, place);
+    if (bpf_ringbuf_output(&samples, &walk->record, sizeof(walk->record), BPF_RB_NO_WAKEUP))
+        return false;
+    walk->record.first_row += ROWS_PER_RECORD;
+    if (!walk->at)
+        return false;
+
+    u64 block = block_to_copy(&recipe->blocks, walk->list, walk->at);
+
+    if (block != walk->list)
+        walk->at = walk->list = block;
+    return walk->at != 0;
+}
+
+__noinline int send_batch(u32 probe)
+{
+    for (int i = 0; i < RECORDS_PER_BATCH; i++) {
+        if (!send_rows(probe))
+            return false;
+    }
+    return true;
+}
+
+/* Sets out on a walk, if the process has an interpreter and the thread a state in it. */
+__noinline int find_first_row(u32 probe)
+{
+    struct walk *walk = walk_of(probe);
+    if (!walk)
+        return false;
+
+    walk->key = image_key();
+    struct recipe *recipe = recipe_of(walk);
     if (!recipe || bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > RING_BYTES - RING_BYTES / 8)
-        return 0;
+        return false;
 
     struct user_frame frame;
     u64 thread_pointer = thread_pointer_of(current_task());
 
     read_user_frame(user_regs(current_task()), &frame);
-    u64 at = recipe->start + (thread_pointer & recipe->thread_pointer_mask) +
-             (frame.fp & recipe->frame_pointer_mask);
-
-    for (int step = 0; step < MAX_STEPS && step < recipe->steps; step++) {
-        pick_word(&frame.ip, at, recipe->step_offsets[step]);
-        at = frame.ip;
-    }
+    walk->record.sp = frame.sp;
+    walk->at = recipe->start + (thread_pointer & recipe->thread_pointer_mask) +
+               (frame.fp & recipe->frame_pointer_mask);
+    for (int step = 0; step < MAX_STEPS && step < recipe->steps; step++)
+        walk->at = word_at(walk->at, recipe->step_offsets[step]);
     if (recipe->lists.next_thread) {
-        u64 list = at;
-
-        at = 1;
-        for (int i = 0; i < MAX_SEARCHES && at & 1 && list; i++) {
-            at = search_threads(key, list, at, thread_pointer);
-            list = list_to_search(list, at, recipe->lists.next_list);
+        walk->list = walk->at;
+        walk->at = 1;
+        for (int i = 0; i < MAX_SEARCH_BATCHES && search_batch(probe, thread_pointer); i++) {
         }
     }
-    if (at & 1)
+    if (walk->at & 1)
+        return false;
+    walk->at = walk->list = block_to_copy(&recipe->blocks, walk->at, 0);
+    return walk->at != 0;
+}
+
+/* Returns how many rows it sent. For a process without an interpreter, this is two lookups. */
+__noinline int send_interpreter_frames(u32 pid, u32 birth, u32 probe)
+{
+    struct walk *walk = reads_interpreters && find_first_row(probe) ? walk_of(probe) : NULL;
+    if (!walk)
         return 0;
 
-    u64 block = at = block_to_copy(key, at, 0);
-
-    for (u64 i = 0; i < MAX_ROW_RECORDS && at; i++) {
-        at =
-            send_rows(key, pid | (u64)birth << 32, frame.sp, probe | i * ROWS_PER_RECORD << 32, at);
-        if (!at)
-            break;
-
-        u64 next = block_to_copy(key, block, at);
-        u64 is_another = ones_if_negative(-(next ^ block));
-
-        at = (next & is_another) | (at & ~is_another);
-        block = next;
+    walk->record.kind = RECORD_ROWS;
+    walk->record.probe = probe;
+    walk->record.process = (struct process_id){pid, birth};
+    walk->record.first_row = 0;
+    for (int i = 0; i < MAX_BATCHES && send_batch(probe); i++) {
     }
-    return 0;
+    return walk->record.first_row;
 }

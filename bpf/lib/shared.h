@@ -121,6 +121,8 @@ struct thread {
     u64 false_delay_ns;
     u64 false_queued_ns; /* of that, what lies in the wait that began at `false_since` */
     u64 false_since;
+    /* Until when a probe has counted the sleep that followed so many switches. */
+    u64 surveyed_ns, surveyed_switches;
     bool exiting;
     struct origin origin;
     struct timed_fault fault;

@@ -18,8 +18,13 @@
 #define MAX_LINKS 64
 /* As much as a program's stack can spare. */
 #define PIECE_BYTES 64
-/* Beside a probe's number: the sample is to have only its leaf and its kernel frames. */
-#define BARE_SAMPLE (1 << 16)
+#define LINKS_PER_BATCH 8
+
+/* Beside a probe's number. */
+enum sample_option {
+    BARE_SAMPLE = 1 << 16,      /* it is to have only its leaf and its kernel frames */
+    UNCHARGED_SAMPLE = 1 << 17, /* it has an allowance of its own, and uses none of its probe's */
+};
 
 struct frame_link {
     u64 next;
@@ -130,24 +135,31 @@ static __always_inline u32 pages_of_both_stacks(struct record *record)
            (stack_pages_in_use(record) & ~in_handler);
 }
 
+/* Adds some links to the probe's draft, and returns the next, or 0. */
+__noinline u64 follow_some_links(u32 probe, u64 link)
+{
+    struct record_with_stack *draft = bpf_map_lookup_elem(&drafts, &probe);
+
+    for (int i = 0; draft && link && i < LINKS_PER_BATCH; i++) {
+        struct frame_link copy; /* on the program's stack: see fetch_page */
+
+        if (bpf_probe_read_user(&copy, sizeof(copy), (void *)link))
+            return 0;
+        draft->chain.links[draft->head.links++ % MAX_LINKS] = copy;
+        link = copy.next;
+    }
+    return link;
+}
+
 /*
  * Frame pointers reach what the copy cannot: a deeper stack, or the goroutine under Go's own.
  * Global and into scratch space, so that the loop is verified once and not for each record size.
  */
 __noinline int follow_links(u32 probe, u64 link)
 {
-    struct record_with_stack *draft = bpf_map_lookup_elem(&drafts, &probe);
-    int links = 0;
-
-    for (; draft && link && links < MAX_LINKS; links++) {
-        struct frame_link copy; /* on the program's stack: see fetch_page */
-
-        if (bpf_probe_read_user(&copy, sizeof(copy), (void *)link))
-            break;
-        draft->chain.links[links] = copy;
-        link = copy.next;
-    }
-    return links;
+    for (int i = 0; link && i < MAX_LINKS / LINKS_PER_BATCH; i++)
+        link = follow_some_links(probe, link);
+    return 0;
 }
 
 /*
@@ -155,12 +167,12 @@ __noinline int follow_links(u32 probe, u64 link)
  * thread's own stack. In the scheduler that can deadlock, so this takes a page there in pieces.
  * Global and into scratch space, so that the loop is verified once.
  */
-__noinline int fetch_page(u32 probe, u64 address, u64 wanted)
+__noinline int fetch_page(u32 probe, u64 address)
 {
     struct page_copy *page = bpf_map_lookup_elem(&fetched_pages, &probe);
     u64 piece[PIECE_BYTES / 8];
 
-    if (!takes(PRECAUTION_GUARD_USER_READS) || !page || !wanted)
+    if (!takes(PRECAUTION_GUARD_USER_READS) || !page)
         return 0;
 #pragma nounroll
     for (u64 at = 0; at < STACK_PAGE; at += sizeof(piece)) {
@@ -169,6 +181,20 @@ __noinline int fetch_page(u32 probe, u64 address, u64 wanted)
         bpf_probe_read_kernel(page->bytes + at, sizeof(piece), piece);
     }
     return 0;
+}
+
+/* The address of one of the pages that the probe's draft is to have, or 0 after the last. */
+__noinline u64 page_to_copy(u32 probe, u64 place)
+{
+    struct record *record = bpf_map_lookup_elem(&drafts, &probe);
+    if (!record || place >= record->pages)
+        return 0;
+
+    u64 first_pages = record->second_stack % STACK_PAGE;
+
+    if (first_pages && place >= first_pages)
+        return record->second_stack - first_pages + (place - first_pages) * STACK_PAGE;
+    return (record->registers.sp / STACK_PAGE + place) * STACK_PAGE;
 }
 
 /* Sends the probe's draft with its pages. One that cannot be read is zeroed. */
@@ -182,25 +208,19 @@ static __always_inline bool send_draft(u32 probe, u64 wakeup, u64 room)
     if (!out)
         return false;
 
-    const struct record *record = &draft->head;
-    u64 first_page = record->registers.sp / STACK_PAGE * STACK_PAGE;
-    u64 first_pages = record->second_stack % STACK_PAGE;
-    u64 jump = (record->second_stack - first_pages * (STACK_PAGE + 1) - first_page) &
-               ones_if_negative(-first_pages);
-
     bpf_probe_read_kernel(out, sizeof(*out), draft);
 #pragma nounroll
     for (u64 i = 0; i < room; i++) {
         barrier_var(i); /* with a moving pointer instead, Linux 7 verifies the program anew */
 
-        u64 bytes = ones_if_negative(i - record->pages) & STACK_PAGE;
-        u64 address = first_page + i * STACK_PAGE + (jump & ~ones_if_negative(i - first_pages));
-
+        u64 address = page_to_copy(probe, i);
+        if (!address)
+            break;
         if (takes(PRECAUTION_GUARD_USER_READS)) {
-            fetch_page(probe, address, bytes);
-            bpf_probe_read_kernel(out->pages[i], bytes, fetched);
+            fetch_page(probe, address);
+            bpf_probe_read_kernel(out->pages[i], STACK_PAGE, fetched);
         } else {
-            bpf_probe_read_user(out->pages[i], bytes, (void *)address);
+            bpf_probe_read_user(out->pages[i], STACK_PAGE, (void *)address);
         }
     }
     bpf_ringbuf_submit(out, wakeup);
@@ -274,7 +294,9 @@ __noinline int send_sample(u32 pid, u32 birth, u64 probe_and_kernel_stack, u64 l
     };
     u64 queued_bytes = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
 
-    charge_sampler(probe, weight_ns, queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
+    if (!(probe_and_kernel_stack & UNCHARGED_SAMPLE))
+        charge_sampler(probe, weight_ns,
+                       queued_bytes > RING_BYTES / 2 ? COST_IN_A_CROWDED_RING : 1);
     read_layout(current_task(), &record->layout);
     read_user_frame(user_regs(current_task()), &record->registers);
 
@@ -282,7 +304,7 @@ __noinline int send_sample(u32 pid, u32 birth, u64 probe_and_kernel_stack, u64 l
     /* The last of the ring is kept for bare records, which still carry the leaf and the weight. */
     if (!bare && queued_bytes < RING_BYTES - RING_BYTES / 16) {
         record->pages = pages_of_both_stacks(record);
-        record->links = follow_links(probe, record->registers.fp);
+        follow_links(probe, record->registers.fp);
         if (send_with_pages(probe, wakeup, record->pages))
             return 0;
         record->pages = record->links = 0;
@@ -292,26 +314,33 @@ __noinline int send_sample(u32 pid, u32 birth, u64 probe_and_kernel_stack, u64 l
     return 0;
 }
 
-/*
- * An interrupt has a stack of its own, so there even fetch_page's detour takes the lock. That is
- * safe only if it interrupted user code, which holds no lock.
- */
-static __always_inline void take_sample(struct process_id process, u32 probe, u64 label,
-                                        u32 kernel_stack, u64 weight_ns, bool may_interrupt_kernel)
+static __always_inline void take_sample(struct process_id process, u32 probe, u32 options,
+                                        u64 label, u32 kernel_stack, u64 weight_ns)
 {
-    const bool bare = takes(PRECAUTION_GUARD_USER_READS) && may_interrupt_kernel;
     struct activity *runs = bpf_map_lookup_elem(&activity, &(u32){probe});
     u64 start_ns = bpf_ktime_get_ns();
 
     if (process.pid && !takes(PRECAUTION_NO_RING)) { /* 0 is mitrace, timing its own probes */
         notice_unloading(process.pid, process.birth);
-        if (!bare)
-            send_interpreter_frames(process.pid, process.birth, probe);
-        send_sample(process.pid, process.birth,
-                    probe | bare * BARE_SAMPLE | (u64)kernel_stack << 32, label, weight_ns);
+
+        u32 frames =
+            options & BARE_SAMPLE ? 0 : send_interpreter_frames(process.pid, process.birth, probe);
+        if (!(options & UNCHARGED_SAMPLE))
+            charge_frames(probe, frames);
+        send_sample(process.pid, process.birth, probe | options | (u64)kernel_stack << 32, label,
+                    weight_ns);
     }
     if (runs)
         runs->sampling_ns += bpf_ktime_get_ns() - start_ns;
+}
+
+/*
+ * An interrupt has a stack of its own, so there even fetch_page's detour takes the lock. That is
+ * safe only if it interrupted user code, which holds no lock.
+ */
+static __always_inline u32 options_if(bool may_interrupt_kernel)
+{
+    return takes(PRECAUTION_GUARD_USER_READS) && may_interrupt_kernel ? BARE_SAMPLE : 0;
 }
 
 /* Sends the current task's user stack. The three numbers come back with its frames. */
@@ -319,7 +348,7 @@ static __always_inline void sample_stack(struct process_id process, u32 probe, u
                                          u32 kernel_stack, u64 weight_ns)
 {
     /* thp takes stacks as pages are allocated, which interrupts do too. */
-    take_sample(process, probe, label, kernel_stack, weight_ns, probe == PROBE_THP);
+    take_sample(process, probe, options_if(probe == PROBE_THP), label, kernel_stack, weight_ns);
 }
 
 /* A lost notice only costs the reader a look at /proc: each sample carries its own layout. */

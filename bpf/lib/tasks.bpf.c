@@ -194,6 +194,10 @@ __noinline int account(u64 address)
     }
     read_usage(task, thread, usage);
     note_visit(address);
+    /* A sleeper's interval ends where its sleep was counted, or the rest would seem unseen. */
+    if (task_state(task) && usage[USAGE_SWITCHES] == thread->surveyed_switches &&
+        thread->surveyed_ns > thread->usage[USAGE_WALL_NS])
+        usage[USAGE_WALL_NS] = thread->surveyed_ns;
 
     s64 wanted_ns = usage[USAGE_CPU_NS] - thread->usage[USAGE_CPU_NS] + usage[USAGE_WAITING_NS] -
                     thread->usage[USAGE_WAITING_NS];

@@ -1,8 +1,11 @@
 """Small writes that wait for a delayed acknowledgement, as each end sees them, and look-alikes."""
 
+import sys
+
 import pytest
 
 from tests.support.cli import Trace, verdicts
+from tests.support.refusal import refusing
 from tests.support.schema import validate
 from tests.support.workload import Workload
 
@@ -13,12 +16,14 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-def exchange(splitter, sockets="nagle", pause_ms=0, answer_bytes=300, turns=30, command="triage"):
+def exchange(
+    splitter, sockets="nagle", pause_ms=0, answer_bytes=300, turns=30, command="triage", prefix=()
+):
     """Each end's report, from a trace of it alone, and the workload's own account."""
     with Workload("split_writes", splitter, sockets, pause_ms, answer_bytes, turns) as workload:
         truth = workload.go()
         with (
-            Trace(command, "-p", truth["server"]) as server,
+            Trace(command, "-p", truth["server"], prefix=prefix) as server,
             Trace(command, "-p", truth["client"]) as client,
         ):
             truth |= workload.go()
@@ -67,3 +72,10 @@ def test_look_alikes_are_not_blamed_on_it(splitter, sockets, pause_ms, answer_by
         assert report["total"]["tcp"]["sent"] >= turns
         assert "tcp.nagle" not in verdicts(report)
         assert "nagle" not in report["total"]["tcp"]
+
+
+def test_it_is_seen_where_the_requests_probe_is_refused():
+    program = refusing("requests").replace("sys.argv[1:]", "sys.argv[2:]")
+    reports, _ = exchange("server", prefix=[sys.executable, "-c", program])
+    assert "requests" not in reports["server"]["probes"]
+    assert "tcp.nagle" in verdicts(reports["server"], "warning")

@@ -149,11 +149,7 @@ def test_a_quiet_pool_is_healthy_and_one_busy_thread_in_it_is_not_averaged_away(
 
     # Nothing says that its main thread reads a pipe for its next job.
     assert verdicts(quiet, "info") == ["unclear"]
-    # Each sleeper's last milliseconds, between the survey and the end of the trace, are unknown.
-    account = quiet["total"]["account"]
-    unknown_ns = account["parts_ns"]["unknown"]
-    assert unknown_ns < 0.02 * account["thread_ns"]
-    assert account["unclear_ns"] - unknown_ns == pytest.approx(quiet["duration_ns"], rel=0.05)
+    assert quiet["total"]["account"]["unclear_ns"] == pytest.approx(quiet["duration_ns"], rel=0.05)
     assert verdicts(busy, "info") == ["cpu.hot"]
     account = busy["total"]["account"]
     assert account["thread_ns"] == pytest.approx(201 * busy["duration_ns"], rel=0.02)

@@ -28,8 +28,8 @@ int on_tick(struct bpf_perf_event_data *ctx)
         bool in_kernel = (s64)ctx->regs[PERF_REG_IP] < 0;
         u64 label = dates_samples ? start_ns >> TIME_SHIFT << TID_BITS | thread->tid : 0;
 
-        take_sample(thread->process, PROBE_CPU, label, in_kernel ? current_kernel_stack(ctx) : 0,
-                    weight_ns, in_kernel);
+        take_sample(thread->process, PROBE_CPU, options_if(in_kernel), label,
+                    in_kernel ? current_kernel_stack(ctx) : 0, weight_ns);
         add_amount(thread->process, PROBE_CPU, CPU_SAMPLES, bpf_ktime_get_ns() - start_ns);
     }
     return 0;

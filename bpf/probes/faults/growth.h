@@ -45,19 +45,7 @@ static __always_inline void choose_page(struct task_struct *task, struct thread 
 /* Global, so that it is verified once and not once for each path that reaches it. */
 __noinline int send_page(u32 pid, u32 birth, u64 label)
 {
-    struct sampler *of_faults = bpf_map_lookup_elem(&sampler, &(u32){PROBE_FAULTS});
-    if (!of_faults)
-        return 0;
-
-    /* Pages have their own allowance. Were they to use up that of faults, few would get stacks. */
-    u32 spent = of_faults->spent, frames = of_faults->frames;
-    u64 period_ns = of_faults->period_ns;
-
-    sample_stack((struct process_id){pid, birth}, PROBE_FAULTS, label, 0, 1);
-    of_faults->samples -= of_faults->samples > 0;
-    of_faults->spent = spent;
-    of_faults->frames = frames;
-    of_faults->period_ns = period_ns;
+    take_sample((struct process_id){pid, birth}, PROBE_FAULTS, UNCHARGED_SAMPLE, label, 0, 1);
     return 0;
 }
 

@@ -11,6 +11,7 @@
 
 #define LOGS 32
 #define LOGGED_CALLS 512
+#define CALLS_PER_BATCH 32
 /* The program's own work between a call and the next step, unless the call was long. */
 #define SLACK_NS 5000000
 
@@ -111,10 +112,22 @@ __noinline int consider_call(u64 at)
     return true;
 }
 
+/* The same for some of them. Two short loops are quicker to verify than one long one. */
+__noinline int consider_calls(u64 newest)
+{
+#pragma nounroll
+    for (u64 back = 0; back < CALLS_PER_BATCH; back++) {
+        if (!consider_call(newest - back))
+            return false;
+    }
+    return true;
+}
+
 __noinline int search_log(u64 newest)
 {
 #pragma nounroll
-    for (u64 back = 0; back < LOGGED_CALLS && consider_call(newest - back); back++)
+    for (u64 back = 0; back < LOGGED_CALLS && consider_calls(newest - back);
+         back += CALLS_PER_BATCH)
         ;
     return 0;
 }

@@ -97,7 +97,8 @@ static __always_inline enum wait on_socket(struct waits_state *state, struct soc
 }
 
 /* For a sleep of this kind on a file, unless a server provides that. */
-static __always_inline enum wait on_file(struct waits_state *state, struct file *file, enum wait kind)
+static __always_inline enum wait on_file(struct waits_state *state, struct file *file,
+                                         enum wait kind)
 {
     const u32 O_SYNC = 04010000; /* which includes O_DSYNC */
     u32 mount = remote_mount((u64)BPF_CORE_READ(file, f_path.mnt));

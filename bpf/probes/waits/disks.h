@@ -311,7 +311,8 @@ static __always_inline u64 io_cgroup_of(struct task_struct *task)
 {
     if (!bpf_core_enum_value_exists(enum cgroup_subsys_id___io, io_cgrp_id___io))
         return 0;
-    return (u64)cgroup_state(task, bpf_core_enum_value(enum cgroup_subsys_id___io, io_cgrp_id___io));
+    return (u64)cgroup_state(task,
+                             bpf_core_enum_value(enum cgroup_subsys_id___io, io_cgrp_id___io));
 }
 
 /* What an owner's requests have taken since the thread last looked. */

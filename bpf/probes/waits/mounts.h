@@ -14,6 +14,8 @@ struct nameidata {
 
 /* A syscall's own variables lie within so many words of the top of the kernel stack. */
 #define SEARCHED_WORDS 256
+/* Two short loops are quicker to verify than one long one. */
+#define WORDS_PER_SEARCH 16
 
 /* The number of the mount point's path if a server provides it, or else 0. */
 __noinline int remote_mount(u64 address)
@@ -58,19 +60,28 @@ __noinline int is_path(u64 address)
            file_system == BPF_CORE_READ(mount, mnt_root, d_sb);
 }
 
+/* The place of the first `struct path` among some words below `top`, from 1; or 0. */
+__noinline int find_path(u64 top)
+{
+#pragma nounroll
+    for (u64 word = 1; word <= WORDS_PER_SEARCH; word++) {
+        barrier_var(word);
+        if (is_path(top - word * sizeof(u64)))
+            return word;
+    }
+    return 0;
+}
+
 /*
  * Once a call such as stat or unlink has walked its path, only a variable of its own says where
  * that led. Searching for it takes some microseconds, so this is for long waits.
  */
 __noinline int remote_mount_on_stack(u64 top)
 {
-#pragma nounroll
-    for (u64 word = 2; word < SEARCHED_WORDS; word++) {
-        barrier_var(word);
+    u64 *from = (u64 *)top - 1;
+    u32 found = 0;
 
-        struct path *path = (void *)top - word * sizeof(u64);
-        if (is_path((u64)path))
-            return remote_mount((u64)BPF_CORE_READ(path, mnt));
-    }
-    return 0;
+    for (int i = 0; i < SEARCHED_WORDS / WORDS_PER_SEARCH && !(found = find_path((u64)from)); i++)
+        from -= WORDS_PER_SEARCH;
+    return found ? remote_mount((u64)BPF_CORE_READ((struct path *)(from - found), mnt)) : 0;
 }

@@ -118,7 +118,7 @@ static __always_inline u64 pipe_end(struct file *file, enum object_tag end)
     return tagged(end, mixed((u64)inode) >> 40 << 32 | (u32)BPF_CORE_READ(inode, i_ino));
 }
 
-/* `survey_files` then finds who has that end. */
+/* `find_holders` then finds who has that end. */
 __noinline int note_pipe(u64 file_address, u64 other_end)
 {
     struct dentry *dentry = BPF_CORE_READ((struct file *)file_address, f_path.dentry);

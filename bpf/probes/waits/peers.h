@@ -170,10 +170,9 @@ static __always_inline void survey_connection(struct task_struct *task, struct t
     }
 }
 
-/* Finds the far ends of pipes and of local connections, and the requests that have no answer yet.
- */
+/* Over the whole host: finds the far ends of pipes and of local connections. */
 SEC("iter/task_file")
-int survey_files(struct bpf_iter__task_file *ctx)
+int find_holders(struct bpf_iter__task_file *ctx)
 {
     struct task_struct *task = ctx->task;
     struct file *file = ctx->file;
@@ -189,16 +188,30 @@ int survey_files(struct bpf_iter__task_file *ctx)
                      task);
 
     struct sock *sk = type == S_IFSOCK ? tcp_socket_of(file) : NULL;
-    struct thread *thread = sk ? traced_thread(task) : NULL;
 
-    if (follows_jobs && thread && was_accepted(sk) &&
-        (state_of(sk) == TCP_LISTEN || has_unread_data(sk)))
-        bpf_map_push_elem(&found_sockets, &(struct found_socket){(u64)sk, thread->process}, 0);
     if (sk && state_of(sk) == TCP_LISTEN)
         offer_holder(listener_at(BPF_CORE_READ(sk, __sk_common.skc_net.net, ns.inum),
                                  BPF_CORE_READ(sk, __sk_common.skc_num)),
                      task);
-    else if (thread)
+    return 0;
+}
+
+/* Finds the requests, to the target and from it, that have no answer yet. */
+SEC("iter/task_file")
+int survey_connections(struct bpf_iter__task_file *ctx)
+{
+    struct task_struct *task = ctx->task;
+    struct file *file = ctx->file;
+    struct thread *thread = task && file ? traced_thread(task) : NULL;
+    struct sock *sk = thread ? tcp_socket_of(untyped(file)) : NULL;
+    if (!thread || !sk)
+        return 0;
+
+    bool listens = state_of(sk) == TCP_LISTEN;
+
+    if (follows_jobs && was_accepted(sk) && (listens || has_unread_data(sk)))
+        bpf_map_push_elem(&found_sockets, &(struct found_socket){(u64)sk, thread->process}, 0);
+    if (!listens)
         survey_connection(task, thread, sk);
     return 0;
 }

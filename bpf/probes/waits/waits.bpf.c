@@ -260,6 +260,9 @@ int survey_sleepers(struct bpf_iter__task *ctx)
         find_site(task, state);
     }
     look_for_hidden_path(task, state);
+    /* As it fell asleep, the last of what the peer had room for may still have been on its way. */
+    if (state->kind == WAIT_SEND && state->slept_on && has_closed_window(state->slept_on))
+        state->kind = WAIT_CLOSED_WINDOW;
 
     struct open_wait out = {
         .kind = state->kind,
@@ -273,6 +276,8 @@ int survey_sleepers(struct bpf_iter__task *ctx)
         out.sleeper.record.kernel_stack = kernel_stack_of(task);
     }
     out.stack_id = state->stack_id;
+    thread->surveyed_ns = now_ns;
+    thread->surveyed_switches = state->switches;
     if (state->kind != WAIT_NEEDS_PEEK)
         count_wait((u64)untyped(task), now_ns, WAITS_OPEN);
     if (state->kind == WAIT_NEEDS_PEEK || state->kind >= WAIT_UNKNOWN || state->stack_id) {

@@ -6,7 +6,7 @@ import errno
 import logging
 import resource
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 
 from mitrace import _native
@@ -23,8 +23,9 @@ STAND_IN = "_if_skipped"
 
 
 class Programs:
-    def __init__(self, bpf: _native.Object) -> None:
-        self.bpf = bpf
+    def __init__(self, bpf: _native.Object, few_pids: Callable[[], list[int] | None]) -> None:
+        """`few_pids` gives the traced processes, or None if the whole host is quicker to walk."""
+        self.bpf, self._few_pids = bpf, few_pids
         self._links: dict[str, _native.Link] = {}
         self._skipped = 0
 
@@ -51,6 +52,11 @@ class Programs:
                 self.detach(name)
 
     def iterate(self, name: str) -> bytes:
+        """Over the traced processes, and perhaps over all others too."""
+        pids = self._few_pids()
+        return self.iterate_host(name) if pids is None else self.bpf.iterate_over(name, pids)
+
+    def iterate_host(self, name: str) -> bytes:
         return self._links[name].iterate()
 
     def take_skipped(self, but: Container[str] = ()) -> int:

@@ -72,6 +72,9 @@ class Queueing:
                 usage.behind_tracer_ns = round(
                     likely_ns if placements.get(key) in pinned else most_ns
                 )
+                # The cpu probe sees who had the CPU, where the above can only guess.
+                seen = (it.cost_ns for _, it in usage.neighbours.items() if it.pid == os.getpid())
+                usage.behind_tracer_ns = max([usage.behind_tracer_ns, *seen])
                 # The rest of what we took would have gone to its neighbours.
                 its_part = ratio(usage.cpu_ns, usage.cpu_ns + usage.waiting_ns)
                 usage.cpu_taken_by_tracer_ns = round(its_part * likely_ns)

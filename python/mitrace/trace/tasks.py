@@ -34,6 +34,8 @@ DROPS = SHARED.numbered("DROP_", DROPPED_IN_KERNEL)
 
 # The table of threads is allocated whole, since a program on the scheduler cannot wait for memory.
 MIN_THREADS = 16384
+# To walk one process costs as much as to pass over a hundred of the host's threads or files.
+MOST_WALKED_SINGLY = 128
 REMEMBERED_POOLS = 4096
 # For so many intervals after the target was last seen on an isolated CPU, it is taken to run there.
 VISIT_EPOCHS = 10
@@ -69,6 +71,8 @@ class Tasks:
         self._cgroup_id = 0
         self._online, self._isolated = online_cpus(), isolated_cpus()
         self._sleepers_stay_queued = kernel.has_field("sched_entity", "sched_delayed")
+        self._can_walk_a_process = kernel.has_field("bpf_iter_seq_task_common", "pid")
+        self._walked: set[int] = set()
         self._stack_halvings = self._frames_per_sample = 0
         self._drops = dict.fromkeys(DROPS.values(), 0)
         self._hooks = 0
@@ -77,7 +81,7 @@ class Tasks:
         sizes = {"threads": room, "processes": room}
         sizes |= {} if self.clues.readers else {"job_records": 1, "found_sockets": 1}
         self.bpf = at_low_priority(lambda: _native.Object.maps_of("tasks", kernel, sizes))
-        self.programs = Programs(self.bpf)
+        self.programs = Programs(self.bpf, self._few_pids)
         self._processes = self.bpf.map("processes")
         samples = self.bpf.map("samples")
         self.stacks = _native.Stacks(samples.fileno(), self.bpf.map("recipes"))
@@ -117,7 +121,8 @@ class Tasks:
     ) -> Programs:
         """Loads a probe's programs, on the maps that all share."""
         constants = {**(constants or {}), **precautions.constants_for(probe)}
-        return Programs(_native.Object(probe, constants=constants, skip=skip, share=self.bpf))
+        bpf = _native.Object(probe, constants=constants, skip=skip, share=self.bpf)
+        return Programs(bpf, self._few_pids)
 
     def run_switch_hook(self, probe: str, running: bool) -> None:
         """Starts or stops the probe's on_switch.h, if any."""
@@ -232,6 +237,15 @@ class Tasks:
     def close(self) -> None:
         self.programs.detach()
         self.stacks.close()
+
+    def _few_pids(self) -> list[int] | None:
+        if not self._can_walk_a_process or self.target.kind == "all":
+            return None
+        pids = set(self.pids())
+        # The threads of one that has begun to exit stay traced until they are done.
+        pids.update([pid for pid in self._walked - pids if os.path.exists(f"/proc/{pid}")])
+        self._walked = pids
+        return sorted(pids) if len(pids) <= MOST_WALKED_SINGLY else None
 
     def _add(self, found: Iterable[ProcessStat]) -> bool:
         new = [process for process in found if not self._processes.get(U32.pack(process.pid))]

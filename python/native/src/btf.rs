@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::sync::{Arc, LazyLock};
 
 use libbpf_rs::Btf;
-use libbpf_rs::btf::{BtfType, ReferencesType};
 use libbpf_rs::btf::types::{Composite, Enum, FuncProto, Struct, Typedef};
+use libbpf_rs::btf::{BtfType, ReferencesType};
 use pyo3::prelude::*;
 
 use crate::btf_excerpt::Excerpt;

@@ -7,6 +7,7 @@ mod calibrate;
 mod cells;
 mod declarations;
 mod goroutines;
+mod iterators;
 mod kernel_symbols;
 mod map;
 mod object;

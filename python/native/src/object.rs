@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 
 use crate::btf::KernelTypes;
 use crate::btf_excerpt::Excerpt;
+use crate::iterators::{iterate, link_to_process};
 use crate::map::Map;
 
 pub const OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/objects.rs"));
@@ -124,6 +125,17 @@ impl Object {
         Ok(Link(Some(link)))
     }
 
+    /// Runs an iterator over the tasks of these processes, and returns what it wrote.
+    fn iterate_over(&self, py: Python<'_>, program: &str, pids: Vec<u32>) -> PyResult<Vec<u8>> {
+        let program = self.program_fd(program)?;
+        let mut output = Vec::new();
+        py.detach(|| {
+            pids.into_iter()
+                .try_for_each(|pid| iterate(link_to_process(program, pid)?.as_fd(), &mut output))
+        })?;
+        Ok(output)
+    }
+
     /// Runs a program once, on no event, and gives what it returned.
     fn run(&self, py: Python<'_>, program: &str) -> PyResult<u32> {
         py.detach(|| {
@@ -205,17 +217,8 @@ impl Link {
     /// Runs an iterator program over all that it iterates, and returns what it wrote.
     fn iterate(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
         let link = self.0.as_ref().ok_or(PyOSError::new_err("closed link"))?;
-        let mut iterator = libbpf_rs::Iter::new(link).map_err(os_error)?;
         let mut output = Vec::new();
-        py.detach(|| {
-            loop {
-                match std::io::Read::read_to_end(&mut iterator, &mut output) {
-                    // The kernel pauses after a million objects.
-                    Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => continue,
-                    result => return result,
-                }
-            }
-        })?;
+        py.detach(|| iterate(link.as_fd(), &mut output))?;
         Ok(output)
     }
 

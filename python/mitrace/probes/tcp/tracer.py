@@ -18,11 +18,14 @@ from mitrace.probes.tcp.local_drops import LocalDrops, Urgency
 from mitrace.probes.tcp.rows import C, Row, Scope, add_up, take_rows, weight
 from mitrace.probes.tcp.stalls import add_stalls
 from mitrace.probes.tcp.tally import KINDS, Tcp, connection_name
+from mitrace.trace.programs import Programs, loading
 from mitrace.trace.readings import Readings
 from mitrace.trace.tasks import Tasks
 from mitrace.trace.tracer import Tracer
 
 ROWS_PER_INTERVAL = 48  # in each table, for all processes together
+# That probe has programs on the same events, which do the work of these unless it is refused.
+DOES_NAGLE, FOR_NAGLE = "requests", ["on_packet_out", "on_read", "on_send"]
 
 
 class TcpTracer(Tracer):
@@ -30,14 +33,15 @@ class TcpTracer(Tracer):
         self._tasks = tasks
         self._local_drops = LocalDrops()
         header.context[Tcp.name] = {"netns": namespace_of(os.getpid())}
-        constants = {
+        self._constants = {
             "report_unowned": tasks.target.kind == "all",
             "attached_ns": time.monotonic_ns(),
         }
-        skip = [] if kernel.has_tracepoint("sock_send_length") else ["on_send"]
-        if "requests" in header.options.get("probes", ()):  # its programs do this work
-            skip = ["on_packet_out", "on_read", "on_send"]
-        self.programs = tasks.load("tcp", constants, skip)
+        self._header = header
+        self._lacking = [] if kernel.has_tracepoint("sock_send_length") else ["on_send"]
+        skip = FOR_NAGLE if DOES_NAGLE in header.options.get("probes", ()) else self._lacking
+        self.programs = tasks.load(Tcp.name, self._constants, skip)
+        self._in_its_place: Programs | None = None
 
     def attach(self) -> None:
         # First, so that no entry outlives its socket and passes to the next one at that address.
@@ -45,6 +49,19 @@ class TcpTracer(Tracer):
         self.programs.attach()
         self._local_drops.watch([*self._tasks.pids(), os.getpid()])
         self.programs.iterate("survey_sockets")
+
+    def begin(self) -> None:
+        loaded = self.programs.bpf.programs()
+        if DOES_NAGLE not in self._header.probes and loaded.keys().isdisjoint(FOR_NAGLE):
+            with loading("the tcp probe"):
+                skip = [*loaded, *self._lacking]
+                self._in_its_place = self._tasks.load(Tcp.name, self._constants, skip)
+                self._in_its_place.attach()
+
+    def detach(self) -> None:
+        if self._in_its_place:
+            self._in_its_place.detach()
+        super().detach()
 
     def close(self) -> None:
         self._local_drops.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
@@ -26,7 +27,8 @@ NUMBERED = {
     "client": "a client of port {}",
     "semaphore": "semaphore {}",
 }
-HELD = ("futex", "pipe_reader", "pipe_writer", "inet_peer", "unix_peer")
+PIPE_ENDS = ("pipe_reader", "pipe_writer")
+HELD = ("futex", *PIPE_ENDS, "inet_peer", "unix_peer")
 TAGS = C.numbered("TAG_", (*HELD, *NUMBERED, "call", "stopper"))
 STOPPERS = C.numbered("STOPPED_BY_", ("signal", "debugger", "freezer"))
 IN_PLACE_OF_A_CALL = {C["IO_WORKER"]: "io_uring", C["EXITING"]: "exit"}
@@ -36,7 +38,8 @@ SYNC_FLAGS = {os.O_SYNC: "O_SYNC", os.O_DSYNC: "O_DSYNC"}
 class Objects:
     """Holders change, so one of these serves for one interval."""
 
-    def __init__(self, bpf: _native.Object, paths: Paths) -> None:
+    def __init__(self, bpf: _native.Object, paths: Paths, find_holders: Callable[[], None]) -> None:
+        self._find_holders = cache(find_holders)
         self._map = bpf.map("objects")
         self._paths = paths
         self.name = cache(self._name)
@@ -84,6 +87,9 @@ class Objects:
         if kind == "file_lock" and not sees_host_pids():
             return None
         pid = self._read(listener)[1] if listener else holder
+        if not pid and (listener or tag in PIPE_ENDS):
+            self._find_holders()
+            pid = self._read(listener or number)[1]
         comm = read_text(f"/proc/{pid}/comm") if pid else None
         return Holder(pid=pid, tid=None, comm=comm) if comm is not None else None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ OPEN_WAIT = C.layout(
     "kind object length_ns stack_id peek_key futex",
 )
 SETTINGS = C.layout("settings", "paused stacks_of_listed stacks_of_others")
-# Going through every open file of a host takes long, so it gets one part in this many of the time.
+# Going through many open files takes long, so it gets one part in this many of the time.
 FILE_SURVEY_PARTS = 200
 
 
@@ -34,6 +35,19 @@ class OpenWait(NamedTuple):
     futex: int  # its address, or 0
 
 
+class _Rationed:
+    """Work that can take long, and so is passed over until it has earned that time again."""
+
+    def __init__(self) -> None:
+        self._due_ns = 0
+
+    def run_if_due(self, work: Callable[[], object]) -> None:
+        start_ns, start_cpu_ns = time.monotonic_ns(), time.thread_time_ns()
+        if start_ns >= self._due_ns:
+            work()
+            self._due_ns = start_ns + FILE_SURVEY_PARTS * (time.thread_time_ns() - start_cpu_ns)
+
+
 class Survey:
     def __init__(self, tasks: Tasks, programs: Programs) -> None:
         self._programs = programs
@@ -41,7 +55,7 @@ class Survey:
         self._peeks = programs.bpf.map("peeks")
         self._settings = programs.bpf.map("settings")
         self._paused = False
-        self._files_due_ns = 0
+        self._connections, self._holders = _Rationed(), _Rationed()
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -63,16 +77,13 @@ class Survey:
         self.sleepers.copy_stacks(unstacked)
         return found
 
-    def look_at_files(self, *, now: bool = False) -> bool:
-        """Finds who is at the far end of pipes and connections, if that is due."""
-        start_ns, start_cpu_ns = time.monotonic_ns(), time.thread_time_ns()
-        if start_ns < self._files_due_ns and not now:
-            return False
-        self._programs.iterate("survey_files")
-        if not now:
-            took_ns = time.thread_time_ns() - start_cpu_ns
-            self._files_due_ns = start_ns + FILE_SURVEY_PARTS * took_ns
-        return True
+    def look_at_connections(self) -> None:
+        """Finds the requests that have no answer yet."""
+        self._connections.run_if_due(lambda: self._programs.iterate("survey_connections"))
+
+    def find_holders(self) -> None:
+        """Finds who is at the far end of pipes and of connections within this host."""
+        self._holders.run_if_due(lambda: self._programs.iterate_host("find_holders"))
 
     def _allow_stacks(self, stacks: int) -> None:
         self._settings.set(U32.pack(0), SETTINGS.pack(self._paused, stacks, stacks))

@@ -80,7 +80,7 @@ class WaitsTracer(FrequentTracer):
     def begin(self) -> None:
         self._goroutines.begin(self._tasks.pids())
         self.programs.iterate("survey_join_words")
-        self._survey.look_at_files(now=True)
+        self.programs.iterate("survey_connections")
         self._survey.take()
         self._survey.take()  # which classifies those that the first had to read the memory of
 
@@ -88,7 +88,7 @@ class WaitsTracer(FrequentTracer):
         self._open = self._survey.take()
         self._handovers.end_interval()
         self._goroutines.end_interval()
-        self._survey.look_at_files()
+        self._survey.look_at_connections()
 
     def detach(self) -> None:
         super().detach()
@@ -118,7 +118,7 @@ class WaitsTracer(FrequentTracer):
 
     def collect(self, readings: Readings, interval: Interval) -> None:
         self._goroutines.look_at(interval)
-        self._objects = Objects(self.programs.bpf, self._paths)
+        self._objects = Objects(self.programs.bpf, self._paths, self._survey.find_holders)
         self._stacks.next_interval(readings.samples, (it.stack_id for it in self._open))
         self._tasks.clues.stacks_of_waits = self._stacks.by_id
         self._handovers.learn_sites(readings.samples)
