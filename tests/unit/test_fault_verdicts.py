@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from mitrace.probes.faults.tally import Faults
 from mitrace.units import MS
 
 from tests.support import made_up
@@ -165,3 +166,23 @@ def test_compaction_for_a_files_large_folios_is_not_put_down_to_thp():
 def test_confirming_traces_the_whole_pool_again():
     pool = {pid: faulting(anon=600) for pid in (100, 101)}
     assert "`mitrace faults --comm app -o FILE`" in made_up.report(pool).verdicts[0].action
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_fork_that_was_seen_late_is_said_to_be_a_lower_bound(is_late):
+    process = faulting(anon=1)
+    process.view(Faults).fork_ns = 200 * MS
+    process.view(Faults).forks.add(200 * MS)
+    first = made_up.report(process, context={"faults": {"sees_forks_late": is_late}}).verdicts[0]
+    assert first.id == "faults.fork"
+    assert ("more and longer" in first.summary) == is_late
+
+
+@pytest.mark.parametrize(("memory", "needs_a_fork"), [("anonymous", True), ("/srv/index", False)])
+def test_copying_is_put_down_to_a_fork_only_where_it_needs_one(memory, needs_a_fork):
+    process = faulting(cow=500)
+    process.view(Faults).memory[memory].cost_ns = 500 * MS
+    first = made_up.report(process).verdicts[0]
+    assert first.id == "faults.cow"
+    assert ("after a fork" in first.summary) == needs_a_fork
+    assert first.remedies[0].text.startswith("Fork less often") == needs_a_fork

@@ -89,6 +89,19 @@ def test_requests_that_share_connections_get_no_latency_anywhere(tmp_path):
     assert "share a connection, as in HTTP/2" in " ".join(found["quality"]["notes"])
 
 
+@pytest.mark.parametrize(
+    ("sees_unix_sockets", "each", "is_said"),
+    [(False, QUICK, True), (True, QUICK, False), (False, QUICK | {LOCK: 300}, False)],
+)
+def test_quick_requests_do_not_vouch_for_those_that_an_old_kernel_hides(
+    tmp_path, sees_unix_sockets, each, is_said
+):
+    capture = served.capture(second((100, each)), 2)
+    capture.header.context[Requests.name] = {"sees_unix_sockets": sees_unix_sockets}
+    notes = report(saved(capture, tmp_path / "old"))["quality"]["notes"]
+    assert ("Unix sockets are not seen" in " ".join(notes)) == is_said
+
+
 def places(node, path=()):
     members = (
         node.items()

@@ -91,6 +91,11 @@ SHARED = Remedy(
     price="Those are set aside for it alone.",
 )
 # For the causes that lie outside what mitrace sees.
+MAP_IT_OTHERWISE = Remedy(
+    "Map that file once and keep it, or map it read-only or shared. If a fork's children write to "
+    "it, fork less often.",
+    price="Writes to a shared mapping reach the file.",
+)
 DEEPER = {"reclaim": "drsnoop", "lock": "offcputime", "io": "biolatency", "sleep": "offcputime"}
 
 
@@ -106,6 +111,11 @@ def is_shared_memory(subject: Subject) -> bool:
     """The kernel keeps it in a file, though no program thinks of it as one."""
     heaviest = (name for name, _ in subject.view(Faults).memory.ranked())
     return next(heaviest, "").startswith((SHARED_MEMORY, "/dev/shm/", "/memfd:"))
+
+
+def is_mapped_file(subject: Subject) -> bool:
+    heaviest = (name for name, _ in subject.view(Faults).memory.ranked())
+    return next(heaviest, "").startswith(("/", "a file")) and not is_shared_memory(subject)
 
 
 def compacts_for_files(subject: Subject) -> bool:

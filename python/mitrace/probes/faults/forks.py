@@ -13,14 +13,18 @@ from mitrace.model.remedy import Remedy
 from mitrace.probes.faults.tally import FORKING, Faults
 from mitrace.units import duration, plural, size
 
+SEEN_LATE = "This kernel shows the start of a fork late, so there may be more and longer ones."
+
 
 def _say(finding: Finding) -> str:
     subject = finding.subject
     forks = subject.view(Faults).forks
-    return (
+    summary = (
         f"{subject.name} stops for up to {duration(forks.max_ns)} when it forks, to copy its page "
         f"tables: {plural(forks.count, 'time')} in {duration(subject.duration_ns)}."
     )
+    is_late = subject.context(Faults.name, {"sees_forks_late": bool}).get("sees_forks_late")
+    return f"{summary} {SEEN_LATE}" if is_late else summary
 
 
 def _facts(finding: Finding) -> list[str]:

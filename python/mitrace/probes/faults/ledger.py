@@ -127,6 +127,12 @@ def _as_it_is_here(subject: Subject, name: tally.Cause) -> Cause:
         return cause._replace(doing="in page faults, compacting memory for a file's large folios")
     if name == "compaction" and not huge_page_advice.faults_stall_for_thp(subject):
         return cause._replace(doing="in page faults, compacting memory, though not for huge pages")
+    if name == "cow" and advice.is_mapped_file(subject):
+        # That needs no fork, and a read there looks just like a write.
+        return cause._replace(
+            doing="in page faults, on a private mapping of a file, whose pages a write must copy",
+            advise=lambda _: [advice.MAP_IT_OTHERWISE],
+        )
     if name == "file" and advice.is_shared_memory(subject):
         return cause._replace(doing="in page faults, touching shared memory for the first time")
     if name == "file" and faults.cause_ns["io"] and 2 * faults.major >= faults.of_kind["file"]:

@@ -59,7 +59,11 @@ class FaultsTracer(FrequentTracer):
         self._early_stacks: dict[int, Sample] = {}
         header.context["thp"] = thp.context()  # for the advice on compaction
         in_version_1 = "memory" in cgroups.of_process(os.getpid())
-        header.context[Faults.name] = {"cgroup_version": 1 if in_version_1 else 2}
+        has_plain_counters = kernel.has_field("mm_rss_stat", "count")
+        header.context[Faults.name] = {
+            "cgroup_version": 1 if in_version_1 else 2,
+            "sees_forks_late": has_plain_counters,
+        }
         header.context[Memory.name] = {"host_bytes": memory.room_on_host().limit_bytes}
 
         ends, *skip = "fault_ends", "fault_ends_vmacache"
@@ -74,7 +78,6 @@ class FaultsTracer(FrequentTracer):
                     f"This kernel was built without {CAUSES[cause]}."
                 )
         skip += [] if header.options.get("budget") else [WHILE_PAUSED]
-        has_plain_counters = kernel.has_field("mm_rss_stat", "count")
         skip.append("on_counters_made" if has_plain_counters else "on_counters_raised")
         numa_balancing = bool(read_int("/proc/sys/kernel/numa_balancing"))
         constants = {

@@ -36,8 +36,11 @@ def coverage(target: Subject) -> Coverage:
             note=f"Requests on {', '.join(list(shared)[:3])} share a connection, as in {protocol}, "
             "and cannot be told apart. They are not timed, and its threads are judged instead."
         )
+    sees_unix = target.context(Requests.name, {"sees_unix_sockets": bool}).get("sees_unix_sockets")
+    # A quick health check over TCP must not vouch for the real work on a Unix socket.
+    if sees_unix is False and all_clear(target):
+        return Coverage(note=NO_UNIX)
     if kept.count or target.header.options.get("focus") != Requests.name:
         return Coverage()
-    sees_unix = target.context(Requests.name, {"sees_unix_sockets": bool}).get("sees_unix_sockets")
     note = f"{target.name} answered no requests, so its threads are judged instead."
     return Coverage(note=note if sees_unix else f"{note} {NO_UNIX}")
