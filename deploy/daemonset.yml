@@ -34,7 +34,7 @@ spec:
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
-            capabilities: # docs/support.md says what each is for
+            capabilities: # docs/install.md says what each is for
               drop: [ALL]
               add: [BPF, PERFMON, SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, SYS_RESOURCE]
             # A filter would inflate mitrace's measure of what a system call costs.

@@ -4,6 +4,7 @@
 INCIDENTS = {
     "fault_storm": ["faults.storm"],
     "copy_on_write": ["faults.cow"],
+    "growing_memory": ["memory.growth", "faults.storm"],
     "held_up_faults": ["faults.slow"],
     "unfinished_faults": ["faults.slow"],
     "cgroup_limit": ["faults.reclaim"],
@@ -25,12 +26,14 @@ INCIDENTS = {
     "bursts_without_sack": ["tcp.no-sack", "tcp.loss"],
     "peer_without_sack": ["tcp.no-sack", "tcp.loss"],
     "deaf_server": ["tcp.listen-overflow"],
+    "split_answers": ["tcp.nagle"],
     "cpu_starvation": ["cpu.waiting"],
     "slow_disk_and_path_loss": ["faults.io", "tcp.loss"],
     "file_lock": ["waits.lock"],
     "full_pipe": ["waits.pipe"],
     "slow_peer": ["waits.dependency"],
     "slow_token_refresh": ["waits.dependency"],
+    "lock_held_during_a_call": ["waits.lock"],
     "deadlock": ["waits.stuck"],
     "cpu_quota": ["cpu.throttled", "cpu.waiting"],
     "over_memory_high": ["memory.throttled"],
@@ -67,6 +70,7 @@ LOOK_ALIKES = {
     "local_drops": ["tcp.loss"],
     "no_loss": ["tcp.loss"],
     "no_loss_without_sack": ["tcp.no-sack"],
+    "split_answers_with_nodelay": ["tcp.nagle"],
     "accepting_server": ["tcp.listen-overflow"],
     "brief_file_lock": ["waits.lock"],
     "quick_peer": ["waits.dependency"],
@@ -96,6 +100,7 @@ BLINDED_LIVE = {
     *("small_reads", "syscalls_on_a_budget", "unfinished_faults"),
     *("path_loss", "slow_disk_and_path_loss", "deaf_server"),
     *("compaction", "compaction_by_thp", "khugepaged_in_the_way", "direct_reclaim"),
+    "split_answers",  # no counter of the kernel's shows it, live or replayed
     "php_with_thp",  # its cgroup is shared, so the pressure there raises no alarm
     *("kpti_on", "clock_acpi_pm", "bursts_with_sack", "bursts_without_sack", "peer_without_sack"),
 }

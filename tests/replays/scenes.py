@@ -212,6 +212,15 @@ def numa_balancing_at_rest(file):
         trace(file, "faults", Workload("busy", 500))
 
 
+@scene()
+def growing_memory(file):
+    with Cgroup("memory") as cgroup:
+        cgroup.limit_memory(512 * MB)
+        with Workload("growth", "leak", 2, prefix=cgroup.prefix) as victim:
+            victim.start()
+            mitrace("faults", "-p", victim.pid, "-o", file)
+
+
 # Transparent huge pages.
 
 
@@ -362,6 +371,23 @@ def accepting_server(file):
         caller.go()
 
 
+def _split_answers(file, sockets):
+    with Workload("split_writes", "server", sockets, 0, 300, 60) as pair:
+        server = pair.go()["server"]
+        with Trace("triage", "-p", server, "-o", file):
+            pair.go()
+
+
+@scene()
+def split_answers(file):
+    _split_answers(file, "nagle")
+
+
+@scene()
+def split_answers_with_nodelay(file):
+    _split_answers(file, "nodelay")
+
+
 # What belongs to no one probe.
 
 
@@ -497,7 +523,17 @@ def quick_token_refresh(file):
     _token_refreshes(file, 3)
 
 
-# Comparisons, and the case studies of docs/cases.md.
+@scene()
+def lock_held_during_a_call(file):
+    with Stage() as stage:
+        stores.peer(stage)
+        pid = stores.flask(stage, workers=1, threads=8)
+        stage.ask(f"{stores.APP}/reserve?ms=0", count=2)
+        with stage.load(f"{stores.APP}/reserve-locked?ms=200", 5, warm_up_s=3, keep_alive=True):
+            mitrace("triage", "-p", pid, "-o", file)
+
+
+# Comparisons, and the public incidents that the manual shows.
 
 
 @scene(SMALL)

@@ -53,7 +53,7 @@ def records(path):
 
 
 def sealed(lines):
-    """The unpacked capture of these records, as docs/capture.md says to make it."""
+    """The unpacked capture of these records, as docs/formats.md says to make it."""
     content = "".join(json.dumps(line) + "\n" for line in lines).encode()
     return content + b'{"sha256":"%b"}\n' % hashlib.sha256(content).hexdigest().encode()
 

@@ -149,7 +149,7 @@ def test_nothing_is_loaded_where_nothing_is_safe(found):
 
 
 def test_the_manual_lists_every_bug_with_its_source_and_its_fixes():
-    manual = (Path(__file__).parents[2] / "docs/support.md").read_text().splitlines()
+    manual = (Path(__file__).parents[2] / "docs/install.md").read_text().splitlines()
     for hazard in hazards.HAZARDS:
         (row,) = [line for line in manual if line.startswith(f"| `{hazard.id}`")]
         assert hazard.source.split()[-1] in row

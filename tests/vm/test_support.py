@@ -1,4 +1,4 @@
-"""What each kernel can and cannot show. docs/support.md has the table that these tests keep."""
+"""What each kernel can and cannot show. docs/install.md has the table that these tests keep."""
 
 import json
 

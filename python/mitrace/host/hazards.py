@@ -1,6 +1,6 @@
 """The kernel bugs that tracing could set off, and what mitrace gives up to avoid each.
 
-docs/support.md has the same table, and the bugs that are avoided on every kernel. A bug counts as
+docs/install.md has the same table, and the bugs that are avoided on every kernel. A bug counts as
 present unless the version, or something in the kernel itself, shows that it is not.
 """
 

@@ -1,4 +1,4 @@
-"""The capture file: gzip members of JSON lines. docs/capture.md describes the format.
+"""The capture file: gzip members of JSON lines. docs/formats.md describes the format.
 
 What holds of every capture:
 

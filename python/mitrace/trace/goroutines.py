@@ -1,4 +1,4 @@
-"""What the goroutines of Go programs wait for. docs/runtimes.md describes how they are sampled."""
+"""What the goroutines of Go programs wait for. docs/stacks.md describes how they are sampled."""
 
 from __future__ import annotations
 

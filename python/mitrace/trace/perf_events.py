@@ -70,7 +70,7 @@ class PerfEvents:
             self._retired[-1].disable()
 
     def _close_retired(self) -> None:
-        """Some kernels free an event that is closed while it still fires: see docs/support.md."""
+        """Some kernels free an event that is closed while it still fires: see docs/install.md."""
         if self._retired:
             time.sleep(self._period / SECOND)  # a clock's timer may still fire once
             self._tasks.wait_for_programs()
