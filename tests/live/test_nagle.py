@@ -77,5 +77,5 @@ def test_look_alikes_are_not_blamed_on_it(splitter, sockets, pause_ms, answer_by
 def test_it_is_seen_where_the_requests_probe_is_refused():
     program = refusing("requests").replace("sys.argv[1:]", "sys.argv[2:]")
     reports, _ = exchange("server", prefix=[sys.executable, "-c", program])
-    assert "requests" not in reports["server"]["probes"]
+    assert "requests" not in reports["server"]["total"]
     assert "tcp.nagle" in verdicts(reports["server"], "warning")
