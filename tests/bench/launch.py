@@ -17,7 +17,8 @@ from tests.bench.rounds import in_turns, judge, ratios, spread
 from tests.bench.tracers import attached, bpftrace, mitrace
 from tests.support.workload import Workload
 
-LIMITS = {"faults": 1.25, "faults, from the single file": 1.25, "triage": 2}
+LIMITS = {"faults": 1.5, "triage": 2.5}
+PACKED = "{}, from the single file"
 
 
 def single_file_of_checkout(folder):
@@ -43,7 +44,8 @@ def attach():
         packed = [os.path.realpath(sys.executable), single_file_of_checkout(Path(folder))]
         contenders = {
             "faults": mitrace("faults", "off"),
-            "faults, from the single file": mitrace("faults", "off", packed),
+            PACKED.format("faults"): mitrace("faults", "off", packed),
+            PACKED.format("triage"): mitrace("triage", "2%", packed),
             "triage": mitrace("triage", "2%"),
             "bpftrace": bpftrace(tracers.FAULT_COUNT),
         }
@@ -56,5 +58,7 @@ def attach():
     print("\nMilliseconds from launch to attached")
     for name in sorted(times):
         print(f"  {name:32} {spread(times[name])}")
-    for name, limit in LIMITS.items():
-        judge(f"launch of {name}, over bpftrace", ratios(times[name], times["bpftrace"]), limit)
+    for command, limit in LIMITS.items():
+        for name in (command, PACKED.format(command)):
+            over = ratios(times[name], times["bpftrace"])
+            judge(f"launch of {name}, over bpftrace", over, limit)

@@ -1,8 +1,9 @@
 """What mitrace's own process uses once `export` and `watch` have settled on a busy server."""
 
+import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from mitrace.host.files import read_fields
@@ -11,6 +12,7 @@ from tests.bench.targets import target
 from tests.servers.stage import Stage
 from tests.support.cli import Trace
 from tests.support.metrics import Export
+from tests.support.workload import Workload
 
 SETTLE_S, SCRAPE_EVERY_S, SCRAPES = 10, 15, 2
 
@@ -38,12 +40,12 @@ def cpu_s(pid):
     return time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid(3) makes it
 
 
-def used(trace, scrape):
+def used(trace, scrape, seconds=SCRAPES * SCRAPE_EVERY_S, settle_s=SETTLE_S):
     """Its share of a core, and its peak megabytes."""
-    time.sleep(SETTLE_S)
+    time.sleep(settle_s)
     start_s, start_cpu_s = time.monotonic(), cpu_s(trace.process.pid)
     for _ in range(SCRAPES):
-        time.sleep(SCRAPE_EVERY_S)
+        time.sleep(seconds / SCRAPES)
         scrape()
     share = (cpu_s(trace.process.pid) - start_cpu_s) / (time.monotonic() - start_s)
     peak = read_fields(Path(f"/proc/{trace.process.pid}/status"))["VmHWM"]
@@ -63,3 +65,55 @@ def own_cost():
         for command, (share, peak_mb) in runs.items():
             target(f"percent of a core, {command} on {server.__name__}", 100 * share, 2)
             target(f"peak megabytes, {command} on {server.__name__}", peak_mb, 80)
+
+
+# It has as many sockets as it may, in each of as many processes as it takes.
+SOCKETS = """
+import os, resource, signal, socket, sys
+room = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (room, room))
+left, done = int(sys.argv[1]), os.pipe()
+while (count := min(left, room - 20)) and (left := left - count) and not os.fork():
+    pass
+kept = [socket.socket().detach() for _ in range(count)]
+os.close(done[1])
+if not left:
+    os.read(done[0], 1)
+    print("ready", flush=True)
+signal.pause()
+"""
+PROGRAMS = """
+import os, time
+print("ready", flush=True)
+while True:
+    os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+    time.sleep(0.01 - time.monotonic() % 0.01)
+"""
+
+
+def python(program, *arguments):
+    return Workload(Path(sys.executable), "-c", program, *arguments)
+
+
+def watch_costs(target_process):
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--output-dir", folder, "--on", "critical", "--cooldown", "0"]
+        with Trace("watch", "-p", target_process.pid, *options, format=None) as watch:
+            return used(watch, lambda: None, seconds=12, settle_s=7)
+
+
+def idle_watch():
+    print("\nThe CPU time of `watch`, by what else the host holds and what its target does")
+    with Workload("busy", 0) as sleeper:
+        for name, others, limit in (
+            ("on a quiet host", nullcontext(), 0.005),
+            ("beside 200,000 sockets", python(SOCKETS, 200_000), 0.01),
+            ("beside 10,000 threads", Workload("waits", "crowd", 10_000), 0.01),
+        ):
+            with others:
+                share, _ = watch_costs(sleeper)
+            target(f"percent of a core, on a sleeper {name}", 100 * share, 100 * limit)
+    with python(PROGRAMS) as starter:
+        share, peak_mb = watch_costs(starter)
+    target("percent of a core, on 100 programs a second", 100 * share, 4)
+    target("peak megabytes, on 100 programs a second", peak_mb, 80)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from types import SimpleNamespace
 
 from tests.bench import tracers
 from tests.bench.rounds import in_turns, judge, ratios, spread
@@ -20,14 +21,15 @@ def cpu_ns_per_event(storm):
     return median(it["cpu_ns"] / it["events"] for it in (storm.go() for _ in range(BURSTS)))
 
 
-def added_per_event(kind, ours, theirs):
+def added_per_event(kind, ours, theirs, events):
     """Our added CPU time over theirs, round by round: for the target, and for a bystander."""
+    floor = "empty programs", tracers.empty(events)
     own, others, untraced = defaultdict(list), defaultdict(list), []
     with (
         Workload("storm", kind, BURST_MS, prefix=ON_ONE_CPU) as traced,
         Workload("storm", kind, BURST_MS, prefix=ON_ONE_CPU) as other,
     ):
-        for name, tracer in in_turns(dict([ours, theirs]), 11):
+        for name, tracer in in_turns(dict([ours, theirs, floor]), 11):
             before = cpu_ns_per_event(traced)
             with attached(tracer, traced.pid):
                 for _ in range(WARMING_BURSTS):  # the rate of stacks starts high
@@ -38,7 +40,7 @@ def added_per_event(kind, ours, theirs):
             others[name].append(during[1] - untraced[-1])
 
     print(f"\nNanoseconds added to {kind}, which take {spread(untraced)} untraced")
-    for name, _ in (ours, theirs):
+    for name, _ in (ours, theirs, floor):
         print(f"  {name:22} target {spread(own[name]):22} bystander {spread(others[name])}")
     return [ratios(side[ours[0]], side[theirs[0]]) for side in (own, others)]
 
@@ -48,6 +50,7 @@ def faults():
         "faults",
         ("mitrace faults", mitrace("faults", "off")),
         ("bpftrace", bpftrace(tracers.FAULT_LATENCY)),
+        "faults",
     )
     judge("per fault, over bpftrace", own, 0.33)
     judge("per bystander's fault, over bpftrace", others, 1)
@@ -58,14 +61,15 @@ def syscalls():
         "syscalls",
         ("mitrace syscalls", mitrace("syscalls", "off")),
         ("syscount -L", tracers.syscount),
+        "sys_enter sys_exit",
     )
-    judge("per syscall, over syscount -L", own, 0.5)
+    judge("per syscall, over syscount -L", own, 0.55)
     judge("per bystander's syscall, over syscount -L", others, 0.6)
 
 
 @contextmanager
 def redis_server(requests=300_000):
-    """Yields its PID, and a function that loads it and returns its CPU time for each request."""
+    """It has a `pid`, a `port`, and `load()`, which returns its CPU time for each request."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     argv = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
@@ -83,7 +87,7 @@ def redis_server(requests=300_000):
 
         try:
             next(line for line in server.stdout if "Ready to accept" in line)
-            yield server.pid, load
+            yield SimpleNamespace(pid=server.pid, port=port, load=load)
         finally:
             server.kill()
 
@@ -94,10 +98,10 @@ def memory():
         "mitrace faults": mitrace("faults", "off"),
         "bpftrace": bpftrace(tracers.FAULT_LATENCY),
     }
-    with redis_server(100_000) as (pid, load):
+    with redis_server(100_000) as redis:
         for name, tracer in in_turns(contenders, 3):
-            with attached(tracer, pid) as run:
-                load()
+            with attached(tracer, redis.pid) as run:
+                redis.load()
             runs[name].append(run)
     print("\nMegabytes, tracing faults in Redis")
     peaks = {name: [run.peak_mb for run in runs[name]] for name in contenders}

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -47,6 +48,10 @@ def mitrace(command, budget, program=(MITRACE,)):
 
 def bpftrace(program):
     return lambda pid: ["bpftrace", "-B", "none", "-e", program.replace("PID", pid) + SAY_READY]
+
+
+def empty(events):
+    return lambda pid: [sys.executable, Path(__file__).with_name("empty.py"), pid, *events.split()]
 
 
 def syscount(pid):

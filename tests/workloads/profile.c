@@ -2,6 +2,7 @@
  * Running time that is divided in a known way.
  *   profile split MS         three parts in `heavy` to one in `light`
  *   profile gaps MS          watches the clock, and adds up the short gaps that interrupts leave
+ *   profile losses MS        the same, with the long gaps that other processes leave
  *   profile seccomp MS N     a cheap syscall over and over, behind N long filters
  */
 #include "workload.h"
@@ -50,15 +51,15 @@ static void add_filter(void)
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
-static NOINLINE long long gaps_within(long long length_ns)
+static NOINLINE long long gaps_within(long long length_ns, long long longest_ns)
 {
-    const long long SHORTEST_NS = 500, LONGEST_NS = 100000;
+    const long long SHORTEST_NS = 500;
     long long gaps_ns = 0, before_ns = now_ns();
 
     for (long long end_ns = before_ns + length_ns; before_ns < end_ns;) {
         long long gap_ns = now_ns() - before_ns;
 
-        gaps_ns += gap_ns > SHORTEST_NS && gap_ns < LONGEST_NS ? gap_ns : 0;
+        gaps_ns += gap_ns > SHORTEST_NS && gap_ns < longest_ns ? gap_ns : 0;
         before_ns += gap_ns;
     }
     return gaps_ns;
@@ -71,8 +72,10 @@ int main(int argc, char **argv)
     for (int n = argc > 3 ? atoi(argv[3]) : 0; n > 0; n--)
         add_filter();
     wait_for_go();
-    if (!strcmp(argv[1], "gaps")) {
-        report("{\"gaps_ns\": %lld}", gaps_within(atoi(argv[2]) * 1000000LL));
+    if (!strcmp(argv[1], "gaps") || !strcmp(argv[1], "losses")) {
+        long long length_ns = atoi(argv[2]) * 1000000LL;
+
+        report("{\"gaps_ns\": %lld}", gaps_within(length_ns, *argv[1] == 'g' ? 100000 : length_ns));
         return 0;
     }
 
