@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.askers import answering
 from tests.support.cli import MITRACE, mitrace, verdicts
 from tests.support.terminal import ENTER, TAB, Terminal
 from tests.support.workload import Workload
@@ -41,6 +42,35 @@ def test_it_finds_the_sick_one_opens_it_and_saves_the_evidence(tmp_path):
     assert "waits.lock" in verdicts(report)
     locked_ns = report["total"]["account"]["parts_ns"]["lock"]
     assert locked_ns == pytest.approx(truth["waited_ns"], rel=0.2)
+
+
+def test_it_shows_each_servers_rate_and_latency_and_puts_the_one_that_hurts_first():
+    with (
+        answering() as (quick, ask_quick),
+        answering() as (slow, ask_slow),
+        Terminal("top", quick, slow, "--by", "process", "-i", 0.5) as top,
+    ):
+        top.wait_for("VERDICT")
+        with ask_quick() as content, ask_slow() as kept_waiting:
+            # The quick one sleeps for longer in all.
+            content.ask("wait 10", times=100)
+            for _ in range(4):
+                kept_waiting.ask("wait 10", times=4)
+                kept_waiting.ask("wait 200")
+        top.wait_for(lambda: "waits.sleep" in top.text)
+        top.watch(seconds=1)
+        top.press(" ", until="paused")
+        window_s = float(re.search(r"(\S+) s up to", top.lines[0])[1])
+
+    assert re.search(r"REQ/s +P50 +P99 +VERDICT$", top.lines[2])
+    assert top.lines[3].endswith(" ! waits.sleep")
+    for line, pid, client in ((top.lines[3], slow, kept_waiting), (top.lines[4], quick, content)):
+        rate, p50, p99 = re.search(rf" {pid} .* (\S+) +(\S+) ms +(\S+) ms ", line).groups()
+        times_ms = sorted(ns / 1e6 for ns in client.times_ns)
+        assert float(rate) == pytest.approx(len(times_ms) / window_s, rel=0.1)
+        # A client's own time also holds its wait for a CPU.
+        assert 10 <= float(p50) <= 1.1 * times_ms[len(times_ms) // 2]
+        assert (200 if pid == slow else 10) * 0.95 <= float(p99) <= 1.1 * times_ms[-1]
 
 
 def test_a_pause_holds_the_view_while_the_trace_goes_on_and_a_signal_ends_both():

@@ -139,6 +139,40 @@ def test_a_replay_is_judged_by_the_norms_that_are_given(services):
     assert "!" not in mail
 
 
+def test_harm_to_requests_ranks_above_more_lost_time_but_a_stray_slow_one_does_not(tmp_path):
+    processes = {
+        100: process("backup", "", disk_ms=800),
+        200: served.second((97, served.QUICK), (3, {served.LOCK: 120})),
+        300: served.second((2000, {served.CODE: 0.1}), (1, {served.LOCK: 450}), comm="search"),
+        400: process("cron", ""),
+    }
+    save_capture(served.capture(processes, 3), tmp_path / "a.mitrace")
+    found = last_rows(tmp_path / "a.mitrace")
+
+    assert list(found) == ["shop", "backup", "search", "cron"]
+    lost_ms = [int(row.split()[0]) for row in found.values()]
+    assert lost_ms == pytest.approx([360, 800, 450, 0], rel=0.01)
+
+
+def test_what_a_service_loses_is_the_time_of_the_slow_requests_in_its_report():
+    capture = replay.runs_of("slow_token_refresh")[0]
+    report = json.loads(replay.report(capture, "json"))
+    slow = report["total"]["requests"]["slow"]
+    lost_ms = 1000 * slow["count"] * slow["mean_ns"] / report["duration_ns"]
+
+    assert f" ×5 {lost_ms:.0f} ms " in replay.mitrace("top", capture).split("\n\n")[-2]
+
+
+def test_the_key_to_the_bars_is_there_only_with_the_bars(services):
+    with Terminal("top", services) as top:
+        top.wait_for("q quit")
+        assert re.search(r"REQ/s +P50 +P99 +VERDICT$", top.lines[2])
+        assert "█ locks" not in top.text
+        top.resize(102, 24)
+        top.wait_for("█ locks")
+        assert re.search(r"P99 ACCOUNT +HISTORY +VERDICT$", top.lines[2])
+
+
 def test_an_opened_service_starts_with_its_requests(services):
     with Terminal("top", services) as top:
         top.wait_for("q quit")

@@ -74,7 +74,8 @@ def body(page: Page, view: View, height: int) -> list[str]:
     if not has_pane:
         return drawn(page, lines)
     places = f"{first + 1}–{min(first + room, len(view.rows))} of {len(view.rows)}"
-    lines.append(spread(_legend(), [span(places, "dim")] * (len(view.rows) > room), page.width))
+    legend = _legend() if _columns(view, page.width).bar else []
+    lines.append(spread(legend, [span(places, "dim")] * (len(view.rows) > room), page.width))
     lines.append(_rule(view.row, page.width))
     return drawn(page, lines) + _pane(page, view.row, height - len(lines))
 
@@ -83,14 +84,18 @@ def plain_frame(page: Page, view: View) -> str:
     rows = view.rows[:PLAIN_ROWS]
     lines = drawn(page, [title(view, page.width, ""), *_table(view, rows, page.width, None)])
     if len(view.rows) > PLAIN_ROWS:
-        lines.append(f" … and {len(view.rows) - PLAIN_ROWS} more, which lose less")
+        lines.append(f" … and {len(view.rows) - PLAIN_ROWS} more")
     alarms = [row.verdict for row in rows if row.verdict.reaches("warning")]
     lines += page.lines(*(verdict_block(verdict, where=True) for verdict in alarms))
     return "\n".join(lines) + "\n\n"
 
 
+def _columns(view: View, width: int) -> Columns:
+    return Columns(width, any(it.answered for it in view.rows))
+
+
 def _table(view: View, rows: Sequence[Row], width: int, chosen: Row | None) -> list[Line]:
-    columns = Columns(width, any(it.answered for it in view.rows))
+    columns = _columns(view, width)
     headings = [cell(f" {view.by.upper()}", columns.name + 1), span("     PID LOST/s CPU% ")]
     headings += [span(REQUESTS)] * columns.requests
     headings += [cell("ACCOUNT", columns.bar + 1)] * bool(columns.bar)

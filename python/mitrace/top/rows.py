@@ -1,4 +1,4 @@
-"""Processes, alone or in groups, ranked by the time that they lose."""
+"""Processes, alone or in groups, ranked by harm to requests and by the time that they lose."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from mitrace.analysis.account import account
 from mitrace.analysis.analyse import analyse
 from mitrace.analysis.bookkeeping import ledger_of
 from mitrace.analysis.fold import heaviest_first
+from mitrace.analysis.ledger import total_ns
 from mitrace.analysis.service import Service, service_of
 from mitrace.analysis.subject import Subject
 from mitrace.model.account import Account
 from mitrace.model.capture import Capture, Ending, Header, Interval, Process, ProcessKey, Usage
-from mitrace.model.histogram import bucket_middle
 from mitrace.model.norms import Norms
 from mitrace.model.report import Report, Verdict
 from mitrace.model.views import TallyView
@@ -29,7 +29,7 @@ NEGLIGIBLE_NS = MS
 
 @dataclass
 class Row:
-    """Only the rows that are on the screen are ever judged."""
+    """Only the rows on the screen, and services that keep requests waiting, are ever judged."""
 
     id: str  # the same from one window to the next
     name: str
@@ -43,6 +43,14 @@ class Row:
     def answered(self) -> int:
         """How many requests, of those that are judged."""
         return self.service.latency.count if self.service else 0
+
+    @property
+    def hurts_requests(self) -> bool:
+        """Enough for an alarm. A stray slow request must not put it above a worker that hangs."""
+        if not (self.service and self.service.is_its_work):
+            return False
+        may_hurt = bool(self.lost_ns or self.service.holds.count)
+        return may_hurt and self.verdict.reaches("warning") and self.verdict.requests is not None
 
     @cached_property
     def account(self) -> Account:
@@ -80,7 +88,7 @@ def ranked(header: Header, window: Interval, by: str) -> list[Row]:
         if service and service.is_its_work:
             row_ns = _felt_ns(subject, service)
         rows.append(Row(f"{kind} {name} {pid}", name, detail, subject, row_ns, cpu_ns, service))
-    return sorted(rows, key=lambda row: (-row.lost_ns, -row.cpu_ns, row.id))
+    return sorted(rows, key=lambda row: (not row.hurts_requests, -row.lost_ns, -row.cpu_ns, row.id))
 
 
 def losses_ns(header: Header, interval: Interval) -> dict[ProcessKey, int]:
@@ -117,11 +125,8 @@ def _lost_ns(subject: Subject) -> int:
 def _felt_ns(subject: Subject, service: Service) -> int:
     """The time of its slow requests, and of the oldest that is slow and has no answer yet."""
     norms = Norms.of(subject.header)
-    counts = ((bucket_middle(at), count) for at, count in service.latency.buckets.items())
-    slow_ns = sum(ns * count for ns, count in counts if ns >= norms.slow_ns)
-    if slow_ns and norms.ignored:
-        rows = service.divide(norms.slow_ns).rows
-        slow_ns = sum(it.time_ns for it in rows if not norms.ignores_peer(it.object))
+    rows = service.divide(norms.slow_ns).rows if service.count_from(norms.slow_ns) else ()
+    slow_ns = total_ns(it for it in rows if not norms.ignores_peer(it.object))
     open_ns = service.longest_open_ns * (service.longest_open_ns >= norms.slow_ns)
     return slow_ns + min(open_ns, subject.duration_ns)
 
