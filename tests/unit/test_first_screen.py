@@ -1,22 +1,27 @@
-"""The first screen, and what people type by habit, as a terminal of 80 by 40 shows them."""
+"""The first screen, and what people type by habit, as terminals of 80 by 40 and 24 show them."""
 
 import json
 import re
 import shlex
 from dataclasses import replace
 
+import pyte
 import pytest
+from mitrace.analysis.analyse import analyse
 from mitrace.cli import suggestions
 from mitrace.cli.main import COMMANDS, build_parser
 from mitrace.errors import UsageError
 from mitrace.model.report import Verdict
 from mitrace.render import render
+from mitrace.store.reader import open_capture
+from mitrace.units import SECOND
 
 from tests.replays import replay
 from tests.replays.expected import INCIDENTS
-from tests.support import made_up
+from tests.support import made_up, served
+from tests.support.captures import saved
 from tests.support.cli import commands
-from tests.support.terminal import shown
+from tests.support.terminal import Screen, shown
 
 
 def printed(scene, *options):
@@ -123,6 +128,74 @@ def test_a_crowd_of_verdicts_and_notes_is_counted_where_it_does_not_fit():
     assert screen.count("\n") < 40
     hidden = [30 - screen.count(words) for words in ("Sick ", "Note number")]
     assert "for {} more verdicts, {} more notes".format(*hidden) in screen
+
+
+ON_THE_BUDGET = ("To keep within the budget", "Tracing went over its budget")
+
+
+def in_a_line(text):
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize("scene", replay.recorded())
+def test_24_rows_hold_the_answer_and_every_note_that_changes_it(scene, monkeypatch):
+    capture = replay.runs_of(scene)[0]
+    notes = json.loads(replay.report(capture, "json"))["quality"]["notes"]
+    with open_capture(replay.CAPTURES / capture) as recorded:
+        report = analyse(recorded)
+    # As rich learns of a terminal. Starting mitrace in a real one for each would take a minute.
+    for name, value in {
+        "FORCE_COLOR": "1",
+        "TERM": "xterm",
+        "COLUMNS": "80",
+        "LINES": "24",
+    }.items():
+        monkeypatch.setenv(name, value)
+    terminal = Screen(80, 24)
+    output = render(replace(report, ending=replace(report.ending, companions=[])), "text")
+    pyte.Stream(terminal).feed(output.replace("\n", "\r\n"))
+    screen = in_a_line("\n".join(terminal.display))
+
+    assert screen.startswith(in_a_line(printed(scene).split("\n\n")[0]))
+    assert in_a_line(printed(scene).split("\n\n")[1].partition("\nTry  ")[0]) in screen
+    assert ("\nTry  " in printed(scene).split("\n\n")[1]) <= (" Try " in screen)
+    assert screen.endswith(printed(scene).rstrip().splitlines()[-1]) or report.ending.companions
+    for note in notes:
+        assert (in_a_line(note) in screen) != note.startswith(ON_THE_BUDGET), note
+
+
+def test_a_real_terminal_of_24_rows_keeps_the_symptom_in_sight():
+    lines = shown("slow_token_refresh.mitrace", cwd=replay.CAPTURES, rows=24).splitlines()
+
+    assert lines[0].startswith("php-fpm8.2 (220)")
+    assert lines[1].startswith("Requests  300 ")
+    assert any(line.startswith("network      ████") for line in lines)
+    assert lines[-2] == "Over budget · totals are estimates: syscalls traced 43% of the time"
+
+
+def test_the_notes_on_the_budget_are_whole_in_every_other_format():
+    capture = replay.runs_of("slow_token_refresh")[0]
+    notes = json.loads(replay.report(capture, "json"))["quality"]["notes"]
+    others = [replay.report(capture, name) for name in ("markdown", "html")]
+
+    assert [note.startswith(ON_THE_BUDGET) for note in notes] == [True, True]
+    for output in (printed("slow_token_refresh", "--full"), *others):
+        assert [note for note in notes if note not in in_a_line(output)] == []
+
+
+def test_sampled_probes_share_a_line_and_dropped_events_keep_their_note(tmp_path):
+    capture = served.capture(served.second((95, served.QUICK), (5, {served.LOCK: 300})), 1)
+    (interval,) = capture.intervals = list(capture.intervals)
+    for probe, share in {"faults": 0.948, "syscalls": 0.89, "waits": 0.57}.items():
+        interval.paused_ns[probe] = round(share * SECOND)
+    interval.dropped["events"] = 12
+    tall, short = (shown(saved(capture, tmp_path / f"{n}.mitrace"), rows=n) for n in (40, 24))
+
+    for screen in (tall, short):
+        assert screen.startswith("app (100) · ")
+        assert "\nTotals are estimates: 3 probes traced 5.2% to 43% of the time\n" in screen
+        assert re.findall(r"^Note +(\d+ \w+|\w+)", screen, re.MULTILINE) == ["12 events"]
+    assert "\nSlowest, at " in tall
 
 
 def understood(typed):

@@ -9,7 +9,7 @@ from mitrace.analysis import account
 from mitrace.analysis.alarm import Replay
 from mitrace.analysis.figures import percentiles
 from mitrace.analysis.fold import Fold, Timeline, whole_target
-from mitrace.analysis.quality import quality
+from mitrace.analysis.quality import budget_notes, quality
 from mitrace.analysis.subject import Subject
 from mitrace.analysis.verdicts import judge, ruled_out
 from mitrace.model.capture import Capture, Header, Interval, Usage
@@ -62,6 +62,7 @@ def analyse(capture: Capture, *, in_full: bool = False) -> Report:
         verdicts=verdicts,
         ruled_out=ruled_out(target, verdicts),
         quality=quality(target, capture.ending),
+        budget_notes=budget_notes(target),
         timeline=timeline.moments,
         steps=timeline.steps,
         trace=trace,

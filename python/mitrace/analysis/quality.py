@@ -8,6 +8,7 @@ from mitrace.analysis.figures import whole_share
 from mitrace.analysis.subject import Subject
 from mitrace.analysis.verdicts import unexplained
 from mitrace.model.capture import COMPANION_OK, Ending
+from mitrace.model.report import BudgetNotes
 from mitrace.model.stacks import Stack
 from mitrace.model.tally import Json
 from mitrace.model.views import TallyView
@@ -38,12 +39,7 @@ def quality(target: Subject, ending: Ending) -> Json:
     for probe in probes:
         if about(probe).stacks_are_code:
             stacks.update(target.of_probe(probe).stacks)
-    known = [
-        it.overhead_ns for it in map(target.of_probe, probes) if TallyView.overhead_ns.is_in(it)
-    ]
-    # What the probes add to its CPU time, and what mitrace's own process takes away from it.
-    usage = target.usage
-    cost_ns = sum(known) + usage.standing_overhead_ns + usage.cpu_taken_by_tracer_ns
+    cost_ns = _cost_ns(target)
     coverages = [reporting(probe).coverage(target) for probe in probes]
     seen = [it.seen_share for it in coverages if it.seen_share is not None]
     return {
@@ -51,17 +47,39 @@ def quality(target: Subject, ending: Ending) -> Json:
         "traced_share": {probe: target.traced_share(probe) for probe in probes},
         "seen_share": min(seen, default=None),
         "whole_stack_share": whole_share(stacks),
-        "overhead_share": ratio(cost_ns, target.cpu_ns) if known or cost_ns else None,
+        "overhead_share": ratio(cost_ns, target.cpu_ns) if cost_ns is not None else None,
         "cut_short": ending.reason is None,
         "notes": _notes(target, ending)
-        + _over_budget(target, cost_ns)
+        + _over_budget(target)
         + [it.note for it in coverages if it.note]
         + unexplained.notes(target),
     }
 
 
-def _over_budget(target: Subject, cost_ns: int) -> list[str]:
+def budget_notes(target: Subject) -> BudgetNotes:
+    return BudgetNotes(_sampling(target), _over_budget(target))
+
+
+def _cost_ns(target: Subject) -> int | None:
+    """What the probes add to its CPU time, and what mitrace's own process takes away from it."""
+    tallies, usage = map(target.of_probe, target.header.probes), target.usage
+    known = [it.overhead_ns for it in tallies if TallyView.overhead_ns.is_in(it)]
+    cost_ns = sum(known) + usage.standing_overhead_ns + usage.cpu_taken_by_tracer_ns
+    return cost_ns if known or cost_ns else None
+
+
+def _sampling(target: Subject) -> list[str]:
+    return [
+        f"To keep within the budget, {probe} were traced {percent(target.traced_share(probe))} of "
+        "the time: totals of short events are scaled estimates."
+        for probe in target.header.probes
+        if target.traced_share(probe) < 1
+    ]
+
+
+def _over_budget(target: Subject) -> list[str]:
     budget, usage = target.header.options.get("budget"), target.usage
+    cost_ns = _cost_ns(target) or 0
     allowed_of_ns = BURST_NS + max(usage.cpu_ns, LEAST_BUSY_SHARE * target.duration_ns)
     if not isinstance(budget, float) or not usage.cpu_ns:
         return []
@@ -89,12 +107,7 @@ def _notes(target: Subject, ending: Ending) -> list[str]:
         for kind, n in sorted(target.trace.dropped.items())
         if n
     ]
-    notes += [
-        f"To keep within the budget, {probe} were traced {percent(target.traced_share(probe))} of "
-        "the time: totals of short events are scaled estimates."
-        for probe in header.probes
-        if target.traced_share(probe) < 1
-    ]
+    notes += _sampling(target)
     notes += [
         f"{it['name']} {it['status']}." for it in ending.companions if it["status"] != COMPANION_OK
     ]

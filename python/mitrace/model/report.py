@@ -114,6 +114,13 @@ class Moment:
         return self.tallies.get(name) or Tally()
 
 
+class BudgetNotes(NamedTuple):
+    """Those of a report's notes that only say how it kept to the budget, or did not."""
+
+    sampling: list[str]
+    overrun: list[str]
+
+
 @dataclass
 class Report:
     header: Header
@@ -131,6 +138,7 @@ class Report:
     verdicts: list[Verdict]  # worst first
     ruled_out: list[Topic]
     quality: Json
+    budget_notes: BudgetNotes
     timeline: list[Moment]
     # All that was seen in each moment. Only a report in full has them, and its lists are not cut.
     steps: list[Interval]

@@ -159,6 +159,7 @@ class Page:
     def __init__(self, width: int | None = None) -> None:
         screen = Console(file=sys.stdout)
         self.width = width or (min(screen.width, MAX_WIDTH) if screen.is_terminal else WIDTH)
+        self.rows = screen.height if screen.is_terminal else None
         self._console = Console(
             file=io.StringIO(),
             width=self.width,

@@ -23,9 +23,10 @@ from mitrace.render.terminal import (
     prose,
     verdict_block,
 )
-from mitrace.units import plural
+from mitrace.units import percent, percent_range, plural
 
 SCREEN_LINES = 39  # and one for the prompt
+LEAST_SCREEN_LINES = 23  # a terminal that is shorter still has to scroll
 FOREMOST = 3  # so many other verdicts, and notes, come before the first verdict's later advice
 # What stands for the account in a report that has none.
 WALL_TIME, RULED_OUT = "Wall time", "Ruled out"
@@ -57,31 +58,38 @@ def render(report: Report) -> str:
     advised = _with_advice(report)
     verdicts = [_verdict(page, report, it) for it in advised]
     said = [line for it in advised[:1] if _shows_evidence(report, it) for line in it.evidence]
+    said += [*report.budget_notes.sampling, *report.budget_notes.overrun]
     remarks = [_Block.all_or_nothing(_note(page, it)) for it in notes(report) if it not in said]
     panels, in_full = _telling_panels(report), _beyond_where(report, tables(report))
     evidence = [_Block.all_or_nothing(page.lines(panel_block(panel))) for panel in panels]
-    top, time, last = title(page, report), _account(page, report), _footer(page, report)
+    time = [_Block.all_or_nothing(lines) for lines in _account(page, report)]
+    top, last = title(page, report), _budget(page, report) + _footer(page, report)
+    room = max(LEAST_SCREEN_LINES, min(SCREEN_LINES, page.rows - 1)) if page.rows else SCREEN_LINES
 
     def screen() -> list[list[str]]:
         shown = [panel for panel, table in zip(panels, evidence) if table.shown]
         below = [line for remark in remarks for line in remark.lines]
-        below += _more(page, verdicts, remarks, shown, in_full)
-        middle = [*(it.lines for it in verdicts), *time, *(it.lines for it in evidence)]
-        return [top, *middle, below, last]
+        below += _more(page, verdicts, remarks, time, shown, in_full)
+        return [top, *(it.lines for it in (*verdicts, *time, *evidence)), below, last]
 
     def show_what_fits(blocks: list[_Block], version: int) -> None:
         for block in blocks:
             before, block.shown = block.shown, max(block.shown, version)
-            if page.height(page.join(screen()).splitlines()) > SCREEN_LINES:
+            if page.height(page.join(screen()).splitlines()) > room:
                 block.shown = before
                 return
 
     first, *others = verdicts
     # Advice on what is not known to cost anything would only crowd the evidence out.
     urgent = [it for it, of in zip(others, advised[1:]) if of.lost_ns or of.reaches("warning")]
+    alarms = [it for it, of in zip(others, advised[1:]) if of.reaches("warning")]
     first.shown = WITH_A_REMEDY
-    show_what_fits(others[:FOREMOST], BRIEF)
+    # A note can change what all the rest means.
     show_what_fits(remarks[:FOREMOST], WHOLE)
+    show_what_fits(alarms[:FOREMOST], BRIEF)
+    for part in time:
+        show_what_fits([part], WHOLE)
+    show_what_fits(others[:FOREMOST], BRIEF)
     show_what_fits([it for it in others[:FOREMOST] if it in urgent], WITH_A_REMEDY)
     show_what_fits(others[:FOREMOST], WITH_WHERE)
     show_what_fits([first], WHOLE)
@@ -112,6 +120,19 @@ def title(page: Page, report: Report) -> list[str]:
 
 def _footer(page: Page, report: Report) -> list[str]:
     return page.lines(plain(footer(report), "dim"))
+
+
+def _budget(page: Page, report: Report) -> list[str]:
+    """One line for all the notes on it, which nearly every trace of a busy process has."""
+    shares = {probe: it for probe, it in report.quality["traced_share"].items() if it < 1}
+    parts = ["over budget"] * bool(report.budget_notes.overrun)
+    if shares:
+        low, high = min(shares.values()), max(shares.values())
+        which = plural(len(shares), "probe") if len(shares) > 1 else next(iter(shares))
+        how_much = percent_range(low, high) if low < high else percent(low)
+        parts.append(f"totals are estimates: {which} traced {how_much} of the time")
+    line = " · ".join(parts)
+    return page.lines(plain(line[0].upper() + line[1:], "dim")) if line else []
 
 
 def _note(page: Page, note: str) -> list[str]:
@@ -192,12 +213,17 @@ def _paths(panel: Panel) -> list[str]:
 
 
 def _more(
-    page: Page, verdicts: list[_Block], remarks: list[_Block], shown: list[Panel], of: list[Panel]
+    page: Page,
+    verdicts: list[_Block],
+    remarks: list[_Block],
+    time: list[_Block],
+    shown: list[Panel],
+    of: list[Panel],
 ) -> list[str]:
     counts = {
         "more verdict": sum(not it.shown for it in verdicts),
         "more note": sum(not it.shown for it in remarks),
-        "more table": len(of) - len(shown),
+        "more table": len(of) - len(shown) + sum(not it.shown for it in time),
     }
     missing = [plural(count, what) for what, count in counts.items() if count]
     if any(it.shown and it.lines != it.versions[WHOLE] for it in verdicts):
