@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 
 from mitrace.analysis.bookkeeping import ledger_of
 from mitrace.analysis.causes import cpu, requests
+from mitrace.analysis.causes.phrases import calling_frame
 from mitrace.analysis.causes.scales import BUSY
 from mitrace.analysis.ledger import Cause, Row, Samples, total_ns
 from mitrace.analysis.subject import Subject
@@ -203,8 +204,12 @@ class Causes:
         processes = (self._subject.part([it]).view(Requests) for it in self._subject.keys)
         stories = (story for it in processes for story in tally.stories(it.unanswered))
         names = {span["function"] for it in stories for span in it["spans"]}
-        frames = {stack: own_frame(stack) for stack in samples()}
-        return {it: ns for it, ns in samples().items() if (own := frames[it]) and own.name in names}
+
+        def is_named(stack: Stack) -> bool:
+            # An older capture may name the C library's call, and not its caller.
+            return any(it and it.name in names for it in (calling_frame(stack), own_frame(stack)))
+
+        return {it: ns for it, ns in samples().items() if is_named(it)}
 
     @cached_property
     def _stacks_by_end(self) -> dict[Frame, list[tuple[Stack, int]]]:

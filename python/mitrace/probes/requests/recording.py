@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from mitrace.model.stacks import OTHER_STACKS, Stack, innermost, own_frame
+from mitrace.analysis.causes.phrases import calling_frame
+from mitrace.model.stacks import OTHER_STACKS, Stack, innermost
 from mitrace.probes.requests.division import Piece
 from mitrace.probes.requests.records import Request
 from mitrace.probes.requests.tally import SHARES, Requests, Span, Story, Way, last_frame
@@ -58,7 +59,7 @@ def story(local: str, start_ns: int, request: Request, pieces: list[Piece]) -> S
             stacks = _stacks(alike)
             del stacks[OTHER_STACKS,]
             stack = max(stacks, key=stacks.__getitem__, default=())
-            function = frame.name if (frame := own_frame(stack)) else ""
+            function = frame.name if (frame := calling_frame(stack)) else ""
             where = innermost(stack)
             spans.append(
                 Span(way=str(way), object=name, function=function, where=where, duration_ns=time_ns)
