@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from mitrace.analysis.ledger import Cause, Row, Samples
-    from mitrace.analysis.service import Service
+    from mitrace.analysis.service import Service, WholeRequest
     from mitrace.analysis.subject import Subject
     from mitrace.compare.events import Events
     from mitrace.metrics.catalogue import Catalogue
@@ -76,6 +76,8 @@ class Reporting(NamedTuple):
     profile: Callable[[Subject, Part], Samples] | None = None
     # The requests that the subject serves, by which all its time is then judged.
     service: Callable[[Subject], Service | None] = lambda _: None
+    # So many of the slowest of those requests, with any that are slow and still unanswered.
+    whole_requests: Callable[[Subject, int], list[WholeRequest]] | None = None
     # The panels that lead a report: the symptom, and then the bars that stand for the account.
     symptom: Callable[[Report], list[Panel]] = lambda _: []
     # Is every length in its tally's `latency` that of a real event? If not, the timeline has none.

@@ -28,8 +28,9 @@ def all_formats(path):
     """The capture itself and its report in each format, as one text."""
     with open_capture(path) as capture:
         report = analyse(capture, in_full=True)
-    outputs = [path.read_bytes(), *(render(report, name, lines=True) for name in FORMATS)]
+    outputs = {name: render(report, name, lines=True) for name in FORMATS}
+    outputs |= {"capture": gzip.decompress(path.read_bytes())}
+    outputs |= {"pprof": gzip.decompress(outputs["pprof"])}
     return "\n".join(
-        it if isinstance(it, str) else gzip.decompress(it).decode(errors="replace")
-        for it in outputs
+        it if isinstance(it, str) else it.decode(errors="replace") for it in outputs.values()
     )

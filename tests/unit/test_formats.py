@@ -201,13 +201,14 @@ def test_the_page_finds_its_assets_in_a_zip(tmp_path):
     assert "class FlameGraph" in output_of(sys.executable, "-I", "-S", "-c", program)
 
 
-def test_binary_output_to_a_terminal_is_refused_before_anything_starts(tmp_path):
+@pytest.mark.parametrize("name", ["pprof", "perfetto"])
+def test_binary_output_to_a_terminal_is_refused_before_anything_starts(name, tmp_path):
     witness = tmp_path / "started"
     screen, terminal = pty.openpty()
-    command = [MITRACE, "faults", "--format", "pprof", "--", "touch", witness]
+    command = [MITRACE, "faults", "--format", name, "--", "touch", witness]
     done = subprocess.run(command, stdout=terminal, stderr=subprocess.PIPE, text=True, check=False)
     os.close(screen)
     os.close(terminal)
     assert done.returncode == 2
-    assert "pprof is binary" in done.stderr
+    assert f"{name} is binary" in done.stderr
     assert not witness.exists()

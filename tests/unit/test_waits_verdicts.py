@@ -10,7 +10,7 @@ from mitrace.model.stacks import Frame
 from mitrace.model.tally import Tally
 from mitrace.probes.waits.kinds import KINDS, cause_of
 from mitrace.probes.waits.tally import Waits
-from mitrace.render import FORMATS, render
+from mitrace.render import BINARY_FORMATS, FORMATS, render
 from mitrace.store.redaction import redact
 from mitrace.units import MS, SECOND
 
@@ -223,7 +223,7 @@ def test_redaction_covers_objects_peers_and_sleepers():
     capture = made_up.capture({1: stuck(1, 2), 5: peer}, probes=["waits"])
     report = analyse(redact(capture))
     assert {it.id for it in report.verdicts} == {"waits.stuck", "waits.dependency"}
-    for name in set(FORMATS) - {"pprof"}:
+    for name in set(FORMATS) - set(BINARY_FORMATS):
         assert "10.0.0.7" not in render(report, name)
         assert "/lock/2" not in render(report, name)
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from mitrace.analysis.ledger import Row
 from mitrace.analysis.subject import Subject
+from mitrace.model.capture import ProcessKey
 from mitrace.model.histogram import Histogram, bucket_middle
+from mitrace.model.tally import Json
 from mitrace.registry import reporting
 
 
@@ -26,6 +28,12 @@ class Division(NamedTuple):
     @property
     def time_ns(self) -> int:
         return sum(row.time_ns for row in self.rows)
+
+
+class WholeRequest(NamedTuple):
+    process: ProcessKey
+    figures: Json  # as one of `slowest` in the JSON
+    is_answered: bool
 
 
 class Service(NamedTuple):

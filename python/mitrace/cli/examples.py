@@ -24,6 +24,7 @@ EXAMPLES = {
     "report": {
         "mitrace report slow.mitrace": "the first screen again",
         "mitrace report slow.mitrace --format html > slow.html": "a page to explore and share",
+        "mitrace report slow.mitrace --format perfetto > slow.pftrace": "the slowest requests",
         "mitrace report slow.mitrace --from 03:12:09 --to 03:12:30": "only these seconds",
     },
     "verify": {"mitrace verify slow.mitrace": "exits 1 if it is damaged or cut short"},

@@ -35,6 +35,8 @@ FAIL_ON_MET = 1
 REPORT_SUFFIXES = {f".{name}": name for name in FORMATS} | {
     ".htm": "html",
     ".md": "markdown",
+    ".perfetto-trace": "perfetto",
+    ".pftrace": "perfetto",
     ".txt": "text",
 }
 

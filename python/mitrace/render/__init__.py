@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mitrace.model.report import Report
 
-FORMATS = ("text", "json", "folded", "svg", "pprof", "speedscope", "markdown", "html")
-BINARY_FORMATS = ("pprof",)
+FORMATS = ("text", "json", "folded", "svg", "pprof", "speedscope", "perfetto", "markdown", "html")
+BINARY_FORMATS = ("pprof", "perfetto")
 LINES_ON_REQUEST = ("folded", "svg", "speedscope")
 MEMORY_FORMATS = ("folded", "svg")
 

@@ -1,7 +1,4 @@
-"""The stacks as a gzipped pprof profile. Field numbers are those of pprof's profile.proto.
-
-The format needs only two of protobuf's wire types, which is too little to depend on protobuf for.
-"""
+"""The stacks as a gzipped pprof profile. Field numbers are those of pprof's profile.proto."""
 
 from __future__ import annotations
 
@@ -13,8 +10,8 @@ from mitrace.model.stacks import Frame, Stack
 from mitrace.render.flame import Numbering, frame_stacks, name_of
 from mitrace.render.names import printable
 from mitrace.render.panels.common import headline
+from mitrace.render.protobuf import message
 
-VARINT, LENGTH_DELIMITED = 0, 2
 PROFILE = {
     "sample_type": 1,
     "sample": 2,
@@ -53,32 +50,32 @@ def encode(
     locations = Numbering[Stack]({(): 0})
     functions = Numbering({("", ""): 0})
     samples = [
-        _message(SAMPLE, location_id=[locations[it] for it in _calls(stack)], value=[weight_ns])
+        message(SAMPLE, location_id=[locations[it] for it in _calls(stack)], value=[weight_ns])
         for stack, weight_ns in stacks.items()
     ]
 
     def line(frame: Frame) -> bytes:
         function = functions[name_of(frame), printable(frame.file)]
-        return _message(LINE, function_id=[function], line=[frame.line])
+        return message(LINE, function_id=[function], line=[frame.line])
 
     location_table = [
-        _message(LOCATION, id=[at], mapping_id=[1], line=map(line, call))
+        message(LOCATION, id=[at], mapping_id=[1], line=map(line, call))
         for call, at in locations.items()
         if at
     ]
     function_table = [
-        _message(FUNCTION, id=[at], name=[strings[name]], filename=[strings[file]])
+        message(FUNCTION, id=[at], name=[strings[name]], filename=[strings[file]])
         for (name, file), at in functions.items()
         if at
     ]
-    sample_type = _message(VALUE_TYPE, type=[strings[kind]], unit=[strings["nanoseconds"]])
+    sample_type = message(VALUE_TYPE, type=[strings[kind]], unit=[strings["nanoseconds"]])
     comments = [strings[printable(remark)] for remark in remarks]
-    profile = _message(
+    profile = message(
         PROFILE,
         sample_type=[sample_type],
         sample=samples,
         # Without this, pprof looks for binaries to name the frames from.
-        mapping=[_message(MAPPING, id=[1], has_functions=[1])],
+        mapping=[message(MAPPING, id=[1], has_functions=[1])],
         location=location_table,
         function=function_table,
         string_table=[string.encode() for string in strings],
@@ -100,23 +97,3 @@ def _calls(stack: Stack) -> Iterator[Stack]:
         if not frame.inlined:
             yield tuple(call)
             call.clear()
-
-
-def _message(numbers: dict[str, int], **fields: Iterable[int | bytes]) -> bytes:
-    """Every field is given as a list, since the wire makes no difference between one and many."""
-    return b"".join(_field(numbers[name], it) for name, values in fields.items() for it in values)
-
-
-def _field(number: int, value: int | bytes) -> bytes:
-    if isinstance(value, int):
-        return _varint(number << 3 | VARINT) + _varint(value)
-    return _varint(number << 3 | LENGTH_DELIMITED) + _varint(len(value)) + value
-
-
-def _varint(value: int) -> bytes:
-    value %= 1 << 64
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes(encoded) + bytes([value])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mitrace.analysis.figures import percentiles
+from mitrace.analysis.service import WholeRequest
 from mitrace.analysis.subject import Subject
 from mitrace.model.account import REQUEST_PARTS
 from mitrace.model.histogram import Histogram
@@ -40,6 +41,15 @@ def slowest(subject: Subject, timed: dict[str, Listener]) -> list[Story]:
     return [
         it for it in tally.stories([it.story for _, it in rows if it.story]) if it["local"] in timed
     ]
+
+
+def whole_requests(subject: Subject, most: int) -> list[WholeRequest]:
+    timed, found = service.timed(subject), []
+    for key in subject.keys:
+        found += [(key, it, True) for it in slowest(subject.part([key]), timed)]
+        found += [(key, it, False) for it in service.unanswered(subject.part([key]))]
+    found.sort(key=lambda it: (it[2], -it[1]["duration_ns"]))
+    return [WholeRequest(key, _story(subject, it), answered) for key, it, answered in found[:most]]
 
 
 def _listener(local: str, listener: Listener) -> Json:

@@ -18,6 +18,7 @@ REPORTING = Reporting(
     figures=figures.figures,
     rows=lambda _: (),  # those of requests pass side by side with its threads': see `service`
     service=service.service,
+    whole_requests=figures.whole_requests,
     topics=(),
     all_clear=rules.all_clear,
     symptom=panels.symptom,
