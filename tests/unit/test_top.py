@@ -91,7 +91,7 @@ def test_a_server_that_turns_clients_away_is_not_buried_for_being_idle():
 
 
 def test_it_points_at_the_first_alarm_and_not_at_a_row_that_only_waits_for_quick_answers():
-    with Terminal("top", ROOT / "scripts/pictures/host.mitrace") as top:
+    with Terminal("top", ROOT / "scripts/pictures/host.mitrace", "--probe", "cpu,waits") as top:
         top.wait_for("q quit")
 
     assert top.lines[3].startswith(" search")
