@@ -23,10 +23,10 @@ RECORDED_S, HOUR_S = 30, 3600
 
 
 def record(path):
-    with redis_server() as (pid, put_load), Trace("triage", "-p", pid, "-o", path):
+    with redis_server() as redis, Trace("triage", "-p", redis.pid, "-o", path):
         end = time.monotonic() + RECORDED_S
         while time.monotonic() < end:
-            put_load()
+            redis.load()
     return loaded(path)
 
 

@@ -4,6 +4,7 @@ import pytest
 from mitrace.analysis.analyse import analyse
 from mitrace.model.capture import Usage
 from mitrace.render import render
+from mitrace.render.panels.common import footer
 from mitrace.trace.budget.shares import Shares
 from mitrace.units import MS, SECOND
 
@@ -91,3 +92,13 @@ def test_the_note_the_json_and_the_last_line_give_one_cost():
     assert report.quality["overhead_share"] == pytest.approx(0.03)
     assert "cost the target about 3.0%" in report.quality["notes"][0]
     assert render(report, "text").endswith("cost about 3.0%\n")
+
+
+def test_a_target_that_is_mostly_idle_is_told_its_cost_in_terms_that_it_feels():
+    capture = made_up.capture(busy(standing_overhead_ms=4, cpu_ns=20 * MS))
+    capture.header.options["budget"] = 0.02
+    report = analyse(capture)
+    assert (report.quality["overhead_share"], report.quality["notes"]) == (0.2, [])
+    assert footer(report).endswith("cost 0.4% of a CPU")
+    report.total["requests"] = {"count": 20_000}
+    assert footer(report).endswith("cost 2.00 µs a request")

@@ -29,8 +29,6 @@ DROPS = {
 # The budget is kept on average, and a burst may draw on it in advance.
 OVER_BUDGET_FROM = 1.25
 BURST_NS = SECOND // 2
-# A target that hardly runs is not hurt by losing a large share of next to nothing.
-LEAST_BUSY_SHARE = 0.1
 
 
 def quality(target: Subject, ending: Ending) -> Json:
@@ -48,6 +46,7 @@ def quality(target: Subject, ending: Ending) -> Json:
         "seen_share": min(seen, default=None),
         "whole_stack_share": whole_share(stacks),
         "overhead_share": ratio(cost_ns, target.cpu_ns) if cost_ns is not None else None,
+        "overhead_ns": cost_ns,
         "cut_short": ending.reason is None,
         "notes": _notes(target, ending)
         + _over_budget(target)
@@ -80,7 +79,8 @@ def _sampling(target: Subject) -> list[str]:
 def _over_budget(target: Subject) -> list[str]:
     budget, usage = target.header.options.get("budget"), target.usage
     cost_ns = _cost_ns(target) or 0
-    allowed_of_ns = BURST_NS + max(usage.cpu_ns, LEAST_BUSY_SHARE * target.duration_ns)
+    # A target with time to spare is not hurt by losing a large share of the little that it uses.
+    allowed_of_ns = BURST_NS + max(usage.cpu_ns, target.duration_ns)
     if not isinstance(budget, float) or not usage.cpu_ns:
         return []
     if cost_ns <= OVER_BUDGET_FROM * budget * allowed_of_ns:

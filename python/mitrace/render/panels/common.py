@@ -13,9 +13,10 @@ from mitrace.registry import reporting
 from mitrace.render.panels.account import accounted_share
 from mitrace.render.panels.panel import Cell, Figure, Panel, Phrase, duration_cell, percent_cell
 from mitrace.render.panels.steps import Steps, of_target, share
-from mitrace.units import about, duration, percent, plural
+from mitrace.units import SECOND, about, duration, percent, plural, ratio
 
 BARS = "▁▂▃▄▅▆▇█"
+MOSTLY_IDLE_BELOW, LEAST_REQUESTS_PER_S = 0.5, 10
 MIN_SPARK_WIDTH, SPARK_WIDTH = 4, 60
 
 
@@ -51,9 +52,21 @@ def footer(report: Report) -> str:
     if quality["whole_stack_share"] is not None and not report.account:
         parts.append(f"whole stacks {percent(quality['whole_stack_share'])}")
     if quality["overhead_share"] is not None:
-        parts.append(f"cost {about(quality['overhead_share'])}")
+        parts.append(f"cost {_cost(report)}")
     line = " · ".join(parts)
     return line[0].upper() + line[1:]
+
+
+def _cost(report: Report) -> str:
+    """A share of next to no CPU time would frighten without cause."""
+    total, cost_ns = report.total, report.quality["overhead_ns"]
+    if total["cpu_ns"] >= MOSTLY_IDLE_BELOW * report.duration_ns:
+        return about(report.quality["overhead_share"])
+    requests = (total.get("requests") or {}).get("count") or 0
+    # With fewer, most of the cost is not theirs.
+    if requests * SECOND >= LEAST_REQUESTS_PER_S * report.duration_ns > 0:
+        return f"{duration(float(f'{cost_ns / requests:.2g}'))} a request"
+    return f"{percent(ratio(cost_ns, report.duration_ns))} of a CPU"
 
 
 def notes(report: Report) -> list[str]:
