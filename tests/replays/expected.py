@@ -1,10 +1,12 @@
-"""What each scene must be found to be. This is written by hand, never generated."""
+"""What each scene must be found to be. It is model-labelled, and never taken from a report."""
 
 # The warnings and criticals of each incident: all of them, and in this order.
 INCIDENTS = {
     "fault_storm": ["faults.storm"],
     "copy_on_write": ["faults.cow"],
     "growing_memory": ["memory.growth", "faults.storm"],
+    "crowded_disk": ["waits.disk"],
+    "limit_on_a_disk": ["disk.throttled"],
     "held_up_faults": ["faults.slow"],
     "unfinished_faults": ["faults.slow"],
     "cgroup_limit": ["faults.reclaim"],

@@ -16,7 +16,7 @@ from mitrace.store.encode import VERSION
 from tests.live.test_budget import REFUSING_TO_RESUME
 from tests.servers import pantheon, stores
 from tests.servers.stage import Stage
-from tests.support import incidents
+from tests.support import disks, incidents
 from tests.support.cgroup import Cgroup
 from tests.support.cli import Trace, mitrace
 from tests.support.network import (
@@ -581,6 +581,23 @@ def faults_on_a_budget(file):
 @scene()
 def syscalls_on_a_budget(file):
     trace(file, "syscalls", Workload("syscall_mix", 1500, 0), options=())
+
+
+def read_null_disk(file, device, prefix=()):
+    with disks.running(*prefix, *disks.reading(device, 10**6)) as reader:
+        mitrace("waits", "-p", reader.pid, "-d", 3, *EVERY_EVENT, "-o", file)
+
+
+@scene({})
+def crowded_disk(file):
+    with disks.null_disk(20) as device, Cgroup("blkio") as cgroup, disks.writing(device, cgroup):
+        read_null_disk(file, device)
+
+
+@scene({})
+def limit_on_a_disk(file):
+    with disks.null_disk(1) as disk, Cgroup("blkio") as cgroup, cgroup.slow_disk(disk, "read", 10):
+        read_null_disk(file, disk, cgroup.prefix)
 
 
 @scene()

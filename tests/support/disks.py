@@ -51,3 +51,21 @@ def reading(device, blocks, size="4k"):
     """A command that reads them one by one, past the page cache."""
     options = ["of=/dev/null", f"bs={size}", f"count={blocks}", "iflag=direct", "status=none"]
     return ["dd", f"if={device}", *options]
+
+
+@contextmanager
+def running(*argv):
+    with subprocess.Popen(list(map(str, argv))) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def writing(device, cgroup):
+    """Each write is four requests. The kernel counts writes apart from the target's reads."""
+    Path("/sys/block", Path(device).name, "queue/max_sectors_kb").write_text("16")
+    write = ["dd", "if=/dev/zero", f"of={device}", "bs=64k", "oflag=direct"]
+    with running(*cgroup.prefix, *write) as neighbour:
+        yield neighbour

@@ -319,3 +319,21 @@ def test_a_long_poll_neither_hides_other_requests_nor_makes_them_slow(peer, each
 
     assert (found.id, found.level, found.cause.function) == ("waits.dependency", level, "ask")
     assert peer in found.summary
+
+
+@pytest.mark.parametrize(
+    ("function", "doubted"),
+    [
+        ("net/http.(*http2ClientConn).roundTrip", {"peers"}),
+        ("java.lang.VirtualThread.run", {"locks", "disk", "peers"}),
+        ("net/http.(*persistConn).roundTrip", set()),
+    ],
+)
+def test_code_whose_waits_cannot_be_seen_leaves_them_in_doubt(function, doubted):
+    process = waiting("answer", 20, each_ms=1, on="10.0.0.7:443")
+    waits = process.view(Waits)
+    waits.peers["10.0.0.7:443"].count = 20
+    waits.stacks[(*made_up.stack("main", function), cause_of("answer"))] = MS
+    report = made_up.report(process, probes=["waits"])
+    assert {"locks", "disk", "peers"} - set(report.ruled_out) == doubted
+    assert [it.id for it in report.verdicts] == ["unclear" if doubted else "waits.ok"]

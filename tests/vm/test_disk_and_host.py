@@ -3,9 +3,7 @@
 import json
 import os
 import signal
-import subprocess
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,7 +12,7 @@ from mitrace.units import MS
 from tests.support import flood, incidents
 from tests.support.cgroup import Cgroup
 from tests.support.cli import Trace, commands, cure_and_undo, mitrace, paste, verdict, verdicts
-from tests.support.disks import null_disk, read_ns, reading
+from tests.support.disks import null_disk, read_ns, reading, running, writing
 from tests.support.network import FAR, MB, PORT, Network
 from tests.support.observe import check_advice
 from tests.support.workload import ON_ONE_CPU, Workload
@@ -26,24 +24,6 @@ REQUEST_MS = 20
 
 def traced(command, *argv):
     return json.loads(mitrace(command, "--json", "--budget", "off", "--", *argv).stdout)
-
-
-@contextmanager
-def running(*argv):
-    with subprocess.Popen(list(map(str, argv))) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@contextmanager
-def writing(device, cgroup):
-    """Each write is four requests. The kernel counts writes apart from the target's reads."""
-    Path("/sys/block", Path(device).name, "queue/max_sectors_kb").write_text("16")
-    write = ["dd", "if=/dev/zero", f"of={device}", "bs=64k", "oflag=direct"]
-    with running(*cgroup.prefix, *write) as neighbour:
-        yield neighbour
 
 
 def test_a_crowded_disk_is_divided_as_the_kernel_counts_and_its_neighbour_can_be_held_back():

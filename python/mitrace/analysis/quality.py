@@ -70,7 +70,7 @@ def _cost_ns(target: Subject) -> int | None:
 def _sampling(target: Subject) -> list[str]:
     return [
         f"To keep within the budget, {probe} were traced {percent(target.traced_share(probe))} of "
-        "the time: totals of short events are scaled estimates."
+        "the time: totals are scaled estimates, and only long stalls are exact."
         for probe in target.header.probes
         if target.traced_share(probe) < 1
     ]

@@ -31,6 +31,7 @@ share shorter shows signal sleep so sockets some stacks stalls start starting st
 such sudo summed syscalls system takes target target's tcp tell that the their them there they this
 those thp thread threads time timed tlb to told too trace traced transparent triage try ubuntu
 ulimit under unix unlimited unsafe use user users uses v8 version waits was watch websocket were
+udp quic estimates exact long scaled totals
 when which while whole whose will with without work works would
 """
 # Of the companions' headings.

@@ -11,6 +11,7 @@ from mitrace.probes.requests import service
 from mitrace.probes.requests.tally import Requests
 from mitrace.units import duration, plural
 
+NO_UDP = "Requests over UDP, as in QUIC, are not seen."
 NO_UNIX = "Before Linux 6.3, requests on Unix sockets are not seen."
 
 
@@ -25,7 +26,7 @@ def all_clear(subject: Subject) -> Verdict | None:
         f"{subject.name} answered {plural(served.latency.count, 'request')}, none of them in "
         f"{duration(slow_ns)} or more: p50 {p50}, p99 {p99}."
     )
-    return Verdict("requests.ok", "ok", Requests.name, subject.pids, 0, summary)
+    return Verdict("requests.ok", "ok", Requests.name, subject.pids, 0, summary, [NO_UDP])
 
 
 def coverage(target: Subject) -> Coverage:

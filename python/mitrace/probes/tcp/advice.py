@@ -20,6 +20,7 @@ CLEANER_BY = 5
 # Linux gives clients their ports from here up, and other systems from higher still.
 FIRST_EPHEMERAL_PORT = 32768
 
+ANYBODYS = "That count includes other processes' packets."
 ONLY_NEW = "Only new connections change, so have long-lived ones reconnect."
 SACK_PRICE = "None on a kernel with the June 2019 SACK fixes, as every 5.10 has."
 
@@ -126,15 +127,15 @@ def _dropped_by(worst: Json, there: Callable[..., Command], whose: str) -> Diagn
         text = "Send less, or raise its rate or its limit with `tc qdisc change`. This shows them."
         show = there("tc", "-s", "qdisc", "show", "dev", device)
         return Diagnosis(
-            f"it is a local drop: the {qdisc} qdisc on {device}{whose} dropped "
+            f"it looks like a local drop: the {qdisc} qdisc on {device}{whose} dropped "
             f"{plural(worst['qdisc_drops'], 'packet')}",
-            [],
+            [ANYBODYS],
             [Remedy(text, show, "A longer queue adds delay.")],
         )
     return Diagnosis(
-        f"it is a local drop: {device}{whose} dropped "
+        f"it looks like a local drop: {device}{whose} dropped "
         f"{plural(worst['tx_drops'], 'outgoing packet')}",
-        [],
+        [ANYBODYS],
         [
             Remedy("See why.", there("ip", "-s", "-s", "link", "show", device)),
             Remedy("See what its driver counts.", there("ethtool", "-S", device)),
@@ -154,8 +155,8 @@ def missing_sack(subject: Subject) -> Diagnosis:
         f"that strips the option from SYNs. {ONLY_NEW}"
     )
     return Diagnosis(
-        f"which this host allows but the peer {peer} did not agree to",
-        ["A connection that was opened while this host had SACK off looks the same."],
+        f"which the peer {peer} did not agree to, unless it was off here when they were opened",
+        [],
         [Remedy(text, price=SACK_PRICE)],
     )
 

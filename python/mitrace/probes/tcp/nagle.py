@@ -64,7 +64,10 @@ def _shares(subject: Subject, ledger: Ledger, rows: Sequence[Row]) -> Iterator[S
 def _say(finding: Finding) -> str:
     place, stalls = _lead(finding)
     name, address = finding.subject.name, place.address
-    each = f"{duration(stalls.cost_ns / stalls.count)} each"
+    # Where the second write is not seen, the wait is timed from the first.
+    sees_writes = finding.subject.context(Tcp.name, {"sees_writes": bool}).get("sees_writes")
+    is_exact = place.is_here and sees_writes is not False
+    each = f"{'' if is_exact else 'up to '}{duration(stalls.cost_ns / stalls.count)} each"
     peer = f"its clients on {address}" if place.is_accepted else address
     if place.is_here:
         function = phrases.own_function(by_stack([finding.lead]))

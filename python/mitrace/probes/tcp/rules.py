@@ -109,6 +109,9 @@ def all_clear(subject: Subject) -> Verdict:
     else:
         summary = f"{subject.name} sent no data over TCP, so retransmits are not slowing it."
     evidence = [phrases.where_time_went(subject)]
+    evidence += ["A small request that is lost on its way here shows only at its sender."] * bool(
+        tcp.received
+    )
     return Verdict("tcp.ok", "ok", "tcp", subject.pids, tcp.cost_ns, summary, evidence)
 
 

@@ -39,6 +39,7 @@ class TcpTracer(Tracer):
         }
         self._header = header
         self._lacking = [] if kernel.has_tracepoint("sock_send_length") else ["on_send"]
+        header.context[Tcp.name]["sees_writes"] = not self._lacking
         skip = FOR_NAGLE if DOES_NAGLE in header.options.get("probes", ()) else self._lacking
         self.programs = tasks.load(Tcp.name, self._constants, skip)
         self._in_its_place: Programs | None = None

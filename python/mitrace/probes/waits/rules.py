@@ -13,7 +13,7 @@ from mitrace.model.account import PARTS
 from mitrace.model.remedy import Remedy
 from mitrace.model.report import Culprit, Verdict
 from mitrace.probe import Coverage, Trouble
-from mitrace.probes.waits import leaks
+from mitrace.probes.waits import blind_spots, leaks
 from mitrace.probes.waits.kinds import KINDS
 from mitrace.probes.waits.tally import Waits
 from mitrace.units import SECOND, duration, percent, ratio
@@ -21,6 +21,7 @@ from mitrace.units import SECOND, duration, percent, ratio
 
 def signs(subject: Subject) -> Iterator[Verdict]:
     yield from leaks.signs(subject)
+    yield from blind_spots.signs(subject)
     peers = subject.view(Waits).peers.items()
     if silent := [(it.silent_ns, name) for name, it in peers if it.silent_ns]:
         silent_ns, peer = max(silent)

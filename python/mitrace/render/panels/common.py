@@ -65,7 +65,7 @@ def _cost(report: Report) -> str:
     requests = (total.get("requests") or {}).get("count") or 0
     # With fewer, most of the cost is not theirs.
     if requests * SECOND >= LEAST_REQUESTS_PER_S * report.duration_ns > 0:
-        return f"{duration(float(f'{cost_ns / requests:.2g}'))} a request"
+        return f"{duration(cost_ns / requests)} a request"
     return f"{percent(ratio(cost_ns, report.duration_ns))} of a CPU"
 
 
