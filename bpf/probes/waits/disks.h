@@ -87,7 +87,6 @@ struct io_owner {
     u64 completed_ns;
     u64 made_ns;
     u32 disk;
-    bool is_traced;
 };
 
 MAP(io_owners, LRU_HASH, u64, struct io_owner, 2048);
@@ -243,7 +242,7 @@ int on_request_made(u64 *ctx)
         owner->made_ns = made.made_ns;
         owner->disk = made.user.disk;
     }
-    if (!thread && !(owner && owner->is_traced))
+    if (!thread)
         made.user.pid = visible_pid(task) ?: -1;
     *io = made;
     return 0;
@@ -340,8 +339,6 @@ __noinline int divide_disk_wait(u64 task_address, u64 length_ns)
     u64 own_ns = own ? own->completed_ns : 0;
     bool was_held = limited && limited->made_ns > larger(state->since_ns, own_ns);
 
-    if (limited)
-        limited->is_traced = true;
     if (limited && was_held)
         state->disk = limited->disk;
 

@@ -1,4 +1,4 @@
-"""Waits that no thread sleeps through and no socket shows. The code that has them gives them away."""
+"""Waits that no thread sleeps through and no socket shows, known by the code that has them."""
 
 from __future__ import annotations
 

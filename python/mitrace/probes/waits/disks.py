@@ -22,6 +22,7 @@ PART_OF = C.numbered("DISK_", DISK_PARTS)
 DISK = C.layout("disk", "name major minor")
 USER = C.layout("disk_user", "disk pid")
 USE = C.layout("disk_use", "name[] requests in_service_ns read_bytes written_bytes is_kernel")
+LETS_GO = "kthrotld"  # which makes the requests that a limit has held
 USERS_PER_INTERVAL = 4
 OUT_OF_SIGHT = 2**32 - 1  # in place of a PID
 
@@ -35,13 +36,13 @@ def add_disks(
         name, major, minor = DISK.unpack(bpf.map("disks").get(U32.pack(number)) or bytes(DISK.size))
         return c_string(name) or OTHER_ROWS, f"{major}:{minor}"
 
-    waited_for = set()
+    waited_for: dict[int, bool] = {}  # and whether a limit held the target back
     for total in readings.sums:
         if total.series in PART_OF and total.amount and total.row != ROW_OTHER:
             kind, number = divmod(total.row, 1 << C["DISK_KIND_SHIFT"])
             waits, part = interval.view(total.process, Waits), PART_OF[total.series]
             waits.disks[kinds[kind]][disk_of(number)[0]].part_ns[part] += total.amount
-            waited_for.add(number)
+            waited_for[number] = waited_for.get(number) or part == "held"
             if part == "held" and (limits := io_limits.over(total.process.pid)):
                 waits.io_limits = [it._asdict() for it in limits]
     _add_users(bpf.map("disk_uses"), waited_for, disk_of, interval)
@@ -49,7 +50,7 @@ def add_disks(
 
 def _add_users(
     uses: _native.Map,
-    waited_for: set[int],
+    waited_for: Mapping[int, bool],
     disk_of: Callable[[int], tuple[str, str]],
     interval: Interval,
 ) -> None:
@@ -62,7 +63,7 @@ def _add_users(
         disk = Disks(interval.system[Disks.name]).by_name[name]
         disk.device = device
         disk.cost_ns += in_service_ns
-        if pid:
+        if pid and not (waited_for[number] and c_string(comm) == LETS_GO):
             user = disk.others[c_string(comm)]
             is_busiest = in_service_ns > user.cost_ns
             user.count += requests
