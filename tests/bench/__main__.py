@@ -9,6 +9,7 @@ from tests.bench import (
     budget,
     capture_size,
     compare_live,
+    forking,
     goroutines,
     launch,
     live_view,
@@ -41,6 +42,7 @@ SECTIONS = {
     "stalls": stalls.attach,
     "estimate": syscall_estimate.accuracy,
     "capture": capture_size.long_captures,
+    "forking": forking.long_reports,
     "long-running": long_running.own_cost,
     "compare": compare_live.false_alarms,
 }
