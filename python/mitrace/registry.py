@@ -31,6 +31,7 @@ def probe_names() -> tuple[str, ...]:
     return tuple(_packages)
 
 
+@cache
 def about(name: str) -> Probe:
     return cast("Probe", import_module(_packages[name]).PROBE)
 

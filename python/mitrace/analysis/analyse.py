@@ -9,6 +9,7 @@ from mitrace.analysis import account
 from mitrace.analysis.alarm import Replay
 from mitrace.analysis.figures import percentiles
 from mitrace.analysis.fold import Fold, Timeline, whole_target
+from mitrace.analysis.garbage import collecting_rarely
 from mitrace.analysis.quality import quality
 from mitrace.analysis.subject import Subject
 from mitrace.analysis.verdicts import judge, ruled_out
@@ -23,9 +24,10 @@ from mitrace.units import utc
 LISTED_PROCESSES = 100
 
 
+@collecting_rarely()
 def analyse(capture: Capture, *, in_full: bool = False) -> Report:
     """`in_full` is for a format in which the reader explores: see `Report.steps`."""
-    fold, timeline, replay = Fold(), Timeline(in_full), Replay(capture.header)
+    fold, timeline, replay = Fold(borrows=True), Timeline(in_full), Replay(capture.header)
     for interval in capture.intervals:
         fold.add(interval)
         timeline.add(interval)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from mitrace.analysis.subject import Subject
 from mitrace.model.capture import Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.histogram import add_up
 from mitrace.model.report import Moment
 from mitrace.model.stacks import OTHER_STACKS
 from mitrace.model.tally import OTHER_ROWS, Tally
-from mitrace.model.views import TallyView
 
 MAX_PROCESSES = 500
 MAX_GROUPS = 100
@@ -20,22 +22,32 @@ ENTRIES_OF_A_TALLY = 15  # what an empty one weighs
 
 
 class Fold:
-    """The sum of the intervals added so far."""
+    """The sum of the intervals added so far. It changes none of them.
 
-    def __init__(self) -> None:
+    One that `borrows` copies a process only once it has something to add to it, and most
+    short-lived ones are in a single interval. Then neither they nor the total may be changed.
+    """
+
+    def __init__(self, *, borrows: bool = False) -> None:
         self.total = Interval(0)
         self.folded_processes = 0  # those that are now only part of a group
+        self._borrows = borrows
+        self._borrowed: set[ProcessKey] = set()
+        self._stacks_at_most = 0
 
     def add(self, interval: Interval) -> None:
         if not self.total.duration_ns:
             self.total.start_ns = interval.start_ns
-        self.total.merge(interval)
+        self.total.merge(replace(interval, processes={}))
+        for key, process in interval.processes.items():
+            self._add_process(key, process)
         # Each bound may be passed twice over before it is enforced, which keeps sorting rare.
-        for key in interval.processes:
-            self._limit_rows(self.total.processes[key])
         if len(self.total.processes) > 2 * MAX_PROCESSES:
             self._limit_processes()
-        if sum(len(tally.stacks) for tally in self._tallies()) > 2 * MAX_STACKS:
+        self._stacks_at_most += _stacks_of(interval.processes.values())
+        if self._stacks_at_most > 2 * MAX_STACKS:
+            self._stacks_at_most = _stacks_of(self.total.processes.values())
+        if self._stacks_at_most > 2 * MAX_STACKS:
             self._limit_stacks()
 
     @property
@@ -46,11 +58,29 @@ class Fold:
     def _tallies(self) -> list[Tally]:
         return [tally for it in self.total.processes.values() for tally in it.tallies.values()]
 
-    def _limit_rows(self, process: Process) -> None:
-        for tally in process.tallies.values():
-            for table, rows in tally.tables.items():
-                if len(rows) > 2 * MAX_ROWS:
-                    tally.limit_rows(table, MAX_ROWS)
+    def _add_process(self, key: ProcessKey, process: Process) -> None:
+        processes = self.total.processes
+        if self._borrows and key not in processes and not _long_tables(process):
+            processes[key] = process
+            self._borrowed.add(key)
+        else:
+            self._add_to(key, process, process.comm).comm = process.comm
+
+    def _add_to(self, key: ProcessKey, process: Process, comm: str) -> Process:
+        if key not in self.total.processes:
+            self.total.processes[key] = Process(comm)
+        own = self._own(key)
+        own.merge(process)
+        for tally, table in _long_tables(own):
+            tally.limit_rows(table, MAX_ROWS)
+        return own
+
+    def _own(self, key: ProcessKey) -> Process:
+        """The process, as one that may be changed."""
+        if key in self._borrowed:
+            self._borrowed.remove(key)
+            self.total.processes[key] = self.total.processes[key].copy()
+        return self.total.processes[key]
 
     def _limit_processes(self) -> None:
         """Light processes join a group of their name, so that many short workers still add up."""
@@ -58,18 +88,18 @@ class Fold:
         for key in [key for key in heaviest_first(processes) if key.pid][MAX_PROCESSES:]:
             self._move(key, processes[key].comm)
             self.folded_processes += 1
-        for key in [key for key in heaviest_first(processes) if not key.pid][MAX_GROUPS:]:
+        groups = {key: it for key, it in processes.items() if not key.pid}
+        for key in heaviest_first(groups)[MAX_GROUPS:]:
             if key.group != OTHER_ROWS:
                 self._move(key, OTHER_ROWS)
 
     def _move(self, key: ProcessKey, name: str) -> None:
-        processes = self.total.processes
-        leaving = processes.pop(key)
-        group = processes.setdefault(ProcessKey(0, 0, name), Process(name))
-        group.merge(leaving)
-        self._limit_rows(group)
+        self._borrowed.discard(key)
+        self._add_to(ProcessKey(0, 0, name), self.total.processes.pop(key), name)
 
     def _limit_stacks(self) -> None:
+        for key in list(self._borrowed):
+            self._own(key)
         tallies = self._tallies()
         weights = sorted((ns for tally in tallies for ns in tally.stacks.values()), reverse=True)
         too_light_ns = weights[MAX_STACKS]
@@ -80,14 +110,29 @@ class Fold:
                     self.total.dropped["merged_stacks"] += 1
 
 
+def _long_tables(process: Process) -> list[tuple[Tally, str]]:
+    return [
+        (tally, table)
+        for tally in process.tallies.values()
+        for table, rows in tally.tables.items()
+        if len(rows) > 2 * MAX_ROWS
+    ]
+
+
+def _stacks_of(processes: Iterable[Process]) -> int:
+    return sum(len(tally.stacks) for it in processes for tally in it.tallies.values())
+
+
 def whole_target(header: Header, trace: Interval) -> Subject:
     return Subject(header, trace, heaviest_first(trace.processes))
 
 
 def heaviest_first(processes: dict[ProcessKey, Process]) -> list[ProcessKey]:
     def rank(key: ProcessKey) -> tuple[int, int, int, ProcessKey]:
-        views = [TallyView(tally) for tally in processes[key].tallies.values()]
-        cost_ns, events = sum(it.cost_ns for it in views), sum(it.count for it in views)
+        cost_ns = events = 0
+        for tally in processes[key].tallies.values():
+            its_cost_ns, its_events = tally.weight
+            cost_ns, events = cost_ns + its_cost_ns, events + its_events
         return -cost_ns, -events, -processes[key].view(Usage).cpu_ns, key
 
     return sorted(processes, key=rank)
@@ -149,8 +194,7 @@ def _entries(tally: Tally) -> int:
 
 def _add_headlines(moment: Moment, tallies: dict[str, Tally]) -> None:
     for name, tally in tallies.items():
-        if name not in moment.tallies:
-            moment.tallies[name] = Tally()
-        add_up(moment.tallies[name].counters, tally.counters)
+        headline = moment.tallies.get(name) or moment.tallies.setdefault(name, Tally())
+        add_up(headline.counters, tally.counters)
         if "latency" in tally.histograms:
-            moment.tallies[name].histograms["latency"].merge(tally.histograms["latency"])
+            headline.histograms["latency"].merge(tally.histograms["latency"])

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from mitrace.analysis.ledger import Ledger
 from mitrace.model import shapes
-from mitrace.model.capture import USAGE, Header, Interval, Process, ProcessKey, Usage
+from mitrace.model.capture import BY_THREAD, USAGE, Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.tally import Json, Tally
 from mitrace.model.views import TallyView, View
 from mitrace.privacy.masking import is_masked
@@ -22,6 +22,8 @@ class Subject:
     keys: Sequence[ProcessKey]  # the subject's own, worst first
     in_full: bool = False  # whether its figures list every row
     ledger: Ledger | None = field(default=None, init=False)  # once `ledger_of` has drawn it up
+    # The threads that it or any of its parts has been divided into.
+    _threads: dict[str, Subject] = field(default_factory=dict, repr=False)
 
     def listed(self, rows: int) -> slice:
         """The part of a ranked list that its figures hold."""
@@ -32,7 +34,9 @@ class Subject:
         chosen = tuple(keys)
         if chosen == tuple(self.keys):
             return self
-        return self._parts.setdefault(chosen, replace(self, keys=keys))
+        if chosen not in self._parts:
+            self._parts[chosen] = replace(self, keys=keys)
+        return self._parts[chosen]
 
     def divided(self, table: str) -> dict[str, Subject]:
         """Its pools or its threads, each as if it were a process."""
@@ -41,13 +45,23 @@ class Subject:
             for name, tally in self.process.tallies.items():
                 for key, row in tally.tables.get(table, {}).items():
                     tallies[key].tallies[name] = row
-            keys = self.keys[:1]
             self._divisions[table] = {
-                key: Subject(self.header, Interval(0, self.duration_ns, {keys[0]: it}), keys)
+                key: self._thread(key, it) if table == BY_THREAD else self._as_process(it)
                 for key, it in tallies.items()
                 if USAGE in it.tallies
             }
         return self._divisions[table]
+
+    def _thread(self, tid: str, tallies: Process) -> Subject:
+        """A thread is in its process, in `others` and in the total. One ledger serves them all."""
+        known = self._threads.get(tid)
+        if not (known and known.process == tallies):
+            known = self._threads[tid] = self._as_process(tallies)
+        return known
+
+    def _as_process(self, tallies: Process) -> Subject:
+        keys = self.keys[:1]
+        return Subject(self.header, Interval(0, self.duration_ns, {keys[0]: tallies}), keys)
 
     @cached_property
     def _divisions(self) -> dict[str, dict[str, Subject]]:
@@ -115,11 +129,16 @@ class Subject:
         return str(self.pids[0]) if self.pids and not gone else "PID"
 
     def view(self, view_type: type[View]) -> View:
-        return self.process.view(view_type)
+        return view_type(self._tallies[view_type.name])
 
     def of_probe(self, probe: str) -> TallyView:
         """What any probe's tally has."""
-        return TallyView(self.process.tally(probe))
+        return TallyView(self._tallies[probe])
+
+    @cached_property
+    def _tallies(self) -> defaultdict[str, Tally]:
+        """With one empty stand-in for each that it lacks, as a thread lacks most."""
+        return defaultdict(Tally, self.process.tallies)
 
     def system(self, view_type: type[View]) -> View:
         """What a probe saw that belongs to no one process."""

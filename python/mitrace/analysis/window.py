@@ -17,7 +17,7 @@ class SlidingWindow:
         self._header, self._length_ns, self._step_ns = header, length_ns, step_ns
         self._steps: deque[Interval] = deque()
         self._stepped_ns = 0
-        self._step = Fold()  # the one under way
+        self._step = Fold(borrows=True)  # the one under way
 
     @property
     def has_moved(self) -> bool:
@@ -35,13 +35,14 @@ class SlidingWindow:
             return False
         self._steps.append(self._step.total)
         self._stepped_ns += self._step.total.duration_ns
-        self._step = Fold()
+        self._step = Fold(borrows=True)
         while self._stepped_ns - self._steps[0].duration_ns >= self._length_ns - self._step_ns // 2:
             self._stepped_ns -= self._steps.popleft().duration_ns
         return True
 
     def total(self) -> Interval:
-        fold = Fold()
+        """It shares processes with the intervals, so it is to be read, and before the next step."""
+        fold = Fold(borrows=True)
         for step in (*self._steps, self._step.total):
             fold.add(step)
         return fold.total

@@ -100,6 +100,11 @@ class Process:
         for name, tally in other.tallies.items():
             self.tallies[name].merge(tally)
 
+    def copy(self) -> Process:
+        copy = Process(self.comm)
+        copy.merge(self)
+        return copy
+
 
 @dataclass
 class Interval:

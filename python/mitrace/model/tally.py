@@ -36,7 +36,7 @@ class Tally:
 
     @property
     def weight(self) -> tuple[int, int]:
-        return self.counters["cost_ns"], self.counters["count"]
+        return self.counters.get("cost_ns", 0), self.counters.get("count", 0)
 
     def merge(self, other: Tally) -> None:
         """Adds `other` to this one, sharing nothing with it that a later merge would change."""

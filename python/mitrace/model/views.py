@@ -46,7 +46,7 @@ class Count(_Field):
     @overload
     def __get__(self, view: TallyView, owner: type) -> int: ...
     def __get__(self, view: TallyView | None, owner: type) -> Count | int:
-        return self if view is None else view.tally.counters[self.name]
+        return self if view is None else view.tally.counters.get(self.name, 0)
 
     def __set__(self, view: TallyView, amount: int) -> None:
         view.tally.counters[self.name] = amount
@@ -68,7 +68,7 @@ class Counts(Generic[Key]):
         self._counters, self._pattern = counters, pattern
 
     def __getitem__(self, key: Key) -> int:
-        return self._counters[self._pattern.format(key)]
+        return self._counters.get(self._pattern.format(key), 0)
 
     def __setitem__(self, key: Key, amount: int) -> None:
         self._counters[self._pattern.format(key)] = amount

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from inspect import getattr_static
 from typing import Any, cast
 
@@ -51,14 +51,13 @@ ENGINE = {
     "companions": Kept(TallyView, context=Text.TERM),
 }
 UNKNOWN = Kept(TallyView)
+REMEMBERED_NAMES = 256  # a file can hold any number
 
 
+@lru_cache(REMEMBERED_NAMES)
 def kept(name: str) -> Kept:
     """What is under this name among a capture's tallies, and in its header's context."""
-    return _of_probe(name) if name in registry.probe_names() else ENGINE.get(name, UNKNOWN)
-
-
-_of_probe = cache(registry.kept)
+    return registry.kept(name) if name in registry.probe_names() else ENGINE.get(name, UNKNOWN)
 
 
 class Layout:

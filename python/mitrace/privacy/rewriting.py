@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 from mitrace.model.capture import Ending, Header, Interval, Process, ProcessKey
-from mitrace.model.holds import Form, Holds, Text
+from mitrace.model.holds import NUMBER, Form, Holds, Text
 from mitrace.model.stacks import Frame, Stack
 from mitrace.model.tally import OTHER_ROWS, Tally
 from mitrace.model.views import TallyView
@@ -81,7 +81,10 @@ class Rewriter:
         )
 
     def _tally(self, tally: Tally, view: type[TallyView]) -> Tally:
-        layout, changes = fields.layout(view), dict[str, Any]()
+        if not (tally.facts or tally.tables or tally.stacks):
+            return tally
+        layout = fields.layout(view)
+        changes: dict[str, Any] = {}
         if tally.facts and (facts := self._json(tally.facts, layout.facts)) != tally.facts:
             changes["facts"] = facts
         if tally.stacks and not all(map(self._is_unchanged, tally.stacks)):
@@ -95,18 +98,15 @@ class Rewriter:
         return replace(tally, **changes) if changes else tally
 
     def _changed_rows(self, rows: Rows, keys: Text | Form, view: type[TallyView]) -> Rows | None:
-        new_rows: Rows = defaultdict(Tally)
-        changed = False
+        rewritten, changed = [], False
         for key, row in rows.items():
-            new_key = self._text(key, keys)
+            # The IDs of threads are ever new, and would crowd out the texts worth remembering.
+            is_number = keys is NUMBER and key.isascii() and key.isdecimal()
+            new_key = key if is_number else self._text(key, keys)
             new = self._tally(row, view) if row.facts or row.tables or row.stacks else row
-            if new_key in new_rows:
-                both = new_rows[new_key].copy()
-                both.merge(new)
-                new = both
-            new_rows[new_key] = new
+            rewritten.append((new_key, new))
             changed = changed or new is not row or new_key != key
-        return new_rows if changed else None
+        return _summed_by_name(rewritten) if changed else None
 
     def _is_unchanged(self, stack: Stack) -> bool:
         """Nearly every frame was seen before, and this is asked of each stack of each interval."""
@@ -149,3 +149,14 @@ class Rewriter:
             pieces += [text[end : match.start(group)], self._rewrite(match[group], holds.groups)]
             end = match.end(group)
         return "".join(pieces) + text[end:]
+
+
+def _summed_by_name(named: list[tuple[str, Tally]]) -> Rows:
+    rows: Rows = defaultdict(Tally)
+    for name, row in named:
+        if name in rows:
+            rows[name] = rows[name].copy()
+            rows[name].merge(row)
+        else:
+            rows[name] = row
+    return rows

@@ -163,7 +163,7 @@ class IntervalDecoder:
                 return tally
         if "histograms" in saved:
             for name, entry in _typed(saved["histograms"], dict, "histograms").items():
-                tally.histograms[name] = _histogram(_typed(entry, dict, "a histogram"))
+                tally.histograms[name] = _histogram(entry)
         if "tables" in saved:
             for name, rows in _typed(saved["tables"], dict, "tables").items():
                 self._fill(tally.tables[name], rows, depth + 1)
@@ -197,8 +197,8 @@ def _counters(saved: Any) -> dict[str, int]:
     return saved
 
 
-def _histogram(saved: Json) -> Histogram:
-    buckets = _naturals(saved.get("buckets"), "buckets")
+def _histogram(saved: Any) -> Histogram:
+    buckets = _naturals(_typed(saved, dict, "a histogram").get("buckets"), "buckets")
     if buckets and max(buckets) > MAX_BUCKET:
         raise InvalidError("a histogram's bucket is out of range")
     counts = _paired(buckets, saved.get("counts"), "counts")
@@ -238,12 +238,13 @@ def _natural(value: Any, what: str) -> int:
 
 
 def _naturals(values: Any, what: str) -> list[int]:
+    if type(values) is not list:
+        raise InvalidError(f"{what} must be {KINDS[list]}")
     try:
-        array("Q", _typed(values, list, what))  # checks type and range at the speed of C
+        array("Q", values)  # checks type and range at the speed of C
     except (TypeError, OverflowError) as error:
         raise InvalidError(f"{what} must hold only whole numbers from 0 to 2^64") from error
-    checked: list[int] = values
-    return checked
+    return values
 
 
 def _plain(value: Any, what: str) -> Json:
