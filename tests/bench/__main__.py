@@ -43,6 +43,7 @@ SECTIONS = {
     "estimate": syscall_estimate.accuracy,
     "capture": capture_size.long_captures,
     "forking": forking.long_reports,
+    "watching": forking.watching,
     "long-running": long_running.own_cost,
     "compare": compare_live.false_alarms,
 }

@@ -1,6 +1,6 @@
-"""What it costs to report on a target that starts ten short programs a second.
+"""What it costs to report on, and to watch, a target that keeps starting short programs.
 
-The captures are a few real seconds of such a shell under `triage`, over and over, in which the
+The captures are a few real seconds of a shell under `triage`, over and over, in which the
 short programs get fresh PIDs each time round.
 """
 
@@ -20,6 +20,7 @@ from mitrace.model.capture import Capture, Interval, Process, ProcessKey
 from mitrace.model.tally import Tally
 from mitrace.units import SECOND
 
+from tests.bench.long_running import used
 from tests.bench.targets import target
 from tests.support.captures import loaded, saved
 from tests.support.cli import MITRACE, Trace
@@ -49,7 +50,10 @@ def record(path: Path) -> Capture:
     ):
         time.sleep(RECORDED_S + 1.5)
     capture = loaded(path)
-    return replace(capture, intervals=list(capture.intervals)[1 : RECORDED_S + 1])
+    # A tracer that was kept waiting has the programs of many seconds in one interval.
+    seconds = [it for it in capture.intervals[1:] if abs(it.duration_ns - SECOND) < SECOND / 4]
+    assert len(seconds) >= RECORDED_S // 2, "the machine is too busy to record on"
+    return replace(capture, intervals=seconds[:RECORDED_S])
 
 
 def stretched(capture: Capture, seconds: int) -> Capture:
@@ -114,3 +118,21 @@ def long_reports() -> None:
     target("CPU seconds to report 33 minutes", long.cpu_s, 5)
     target("that time over a tenth's", long.cpu_s / short.cpu_s, 10)
     target("its peak memory over a tenth's", long.peak_mb / short.peak_mb, 1.25)
+
+
+def watching() -> None:
+    print("\nThe own process of watch, with all probes and the default budget")
+    for name, children, pause_ms, most_percent in (
+        ("a sleeping target", 1, 600_000, 0.5),
+        ("100 programs a second", 1_000_000, 9, 4),
+    ):
+        with (
+            Workload("forks", "spawn", 1, children, pause_ms) as workload,
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            workload.start()
+            options = ["--output-dir", folder, "--on", "critical"]
+            with Trace("watch", "-p", workload.pid, *options, format=None) as watch:
+                share, peak_mb = used(watch, lambda: None)
+        target(f"percent of a core, on {name}", 100 * share, most_percent)
+        target(f"peak megabytes, on {name}", peak_mb, 80)

@@ -1,8 +1,12 @@
 """Whatever is bounded keeps its sum."""
 
+from copy import deepcopy
+
 from mitrace.analysis import fold
+from mitrace.analysis.alarm import Alarm
 from mitrace.analysis.analyse import analyse
-from mitrace.model.capture import Capture, Ending
+from mitrace.analysis.brief import with_brief_summed
+from mitrace.model.capture import Capture, Ending, Usage
 from mitrace.model.stacks import OTHER_STACKS, Frame
 from mitrace.units import MS, SECOND
 
@@ -49,6 +53,67 @@ def test_100000_distinct_stacks_keep_their_weight_and_the_merge_is_reported():
     )
     assert len(stacks) - 2 + report.quality["lost"]["merged_stacks"] == 100_000
     assert OTHER_STACKS.name in " ".join(report.quality["notes"])
+
+
+def brief(comm, container=None):
+    process = made_up.process(comm, usage=made_up.usage(MS), faults=made_up.faults(10, anon=MS))
+    usage = process.view(Usage)
+    usage.wall_ns = usage.lifetime_ns = MS
+    usage.container = container
+    return process
+
+
+def test_a_fold_that_borrows_has_the_same_sum_and_leaves_its_intervals_alone(monkeypatch):
+    for bound in ("MAX_PROCESSES", "MAX_GROUPS", "MAX_ROWS", "MAX_STACKS"):
+        monkeypatch.setattr(fold, bound, 2)
+
+    def process(number):
+        faults = made_up.faults(frames=(f"f{number}",), anon=MS + number)
+        for thread in range(number % 7):
+            faults.tables["threads"][str(thread)].counters["count"] = thread
+        return made_up.process(f"job{number % 5}", faults=faults)
+
+    intervals = [
+        made_up.interval(second, {pid: process(pid) for pid in (1, 2 + second, 3 + second)})
+        for second in range(20)
+    ]
+    before, copying, borrowing = deepcopy(intervals), fold.Fold(), fold.Fold(borrows=True)
+    for interval in intervals:
+        copying.add(interval)
+        borrowing.add(interval)
+
+    assert borrowing.total == copying.total
+    assert intervals == before
+
+
+def test_brief_processes_are_summed_by_name_and_container():
+    kinds = [("cc", None), ("cc", "ci"), ("ld", None)]
+    processes = {1 + n: brief(*kinds[n % 3]) for n in range(30)} | {99: made_up.process("cc")}
+    interval = made_up.interval(0, processes)
+
+    summed = with_brief_summed(interval).processes
+
+    sums = [it for key, it in summed.items() if not key.pid]
+    assert [(it.comm, it.view(Usage).container) for it in sums] == kinds
+    assert [it.tally("faults").counters["count"] for it in sums] == [80] * 3
+    assert 99 in {key.pid for key in summed}
+    assert len(interval.processes) == 31
+
+
+def test_brief_processes_together_set_off_the_alarm_that_a_report_gives():
+    intervals = [
+        made_up.interval(second, {1 + second * 200 + n: brief("cgi") for n in range(200)})
+        for second in range(4)
+    ]
+    alarm = Alarm(made_up.header(), "warning")
+    for interval in intervals:
+        alarm.add(interval)
+
+    (finding,), (verdict,) = alarm.check(), report_of(intervals).verdicts
+
+    assert finding.comms == {"cgi"}
+    assert (finding.verdict.id, finding.verdict.level) == (verdict.id, verdict.level)
+    assert finding.verdict.lost_ns == verdict.lost_ns == 800 * MS
 
 
 def test_a_long_timeline_takes_longer_steps():

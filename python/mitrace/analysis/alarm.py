@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mitrace.analysis import verdicts
+from mitrace.analysis.brief import with_brief_summed
 from mitrace.analysis.fold import Fold, whole_target
 from mitrace.analysis.window import SlidingWindow
 from mitrace.model.capture import Header, Interval
@@ -34,7 +35,7 @@ class Alarm:
         self.saw_sickness = False  # at the latest check, whatever the level
 
     def add(self, interval: Interval) -> None:
-        self._window.add(interval)
+        self._window.add(with_brief_summed(interval))
         self._due_in_ns -= interval.duration_ns
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Python's own 700 is less than one interval makes, so each would be searched before it is freed.
-NEW_OBJECTS_BETWEEN_SEARCHES = 100_000
+NEW_OBJECTS_BETWEEN_SEARCHES = 25_000
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from mitrace.analysis.alarm import WINDOW_NS
+from mitrace.analysis.garbage import collecting_rarely
 from mitrace.cli import flags, values
 from mitrace.cli.streams import say
 from mitrace.cli.trace import COMMAND_FAILED, announce
@@ -85,6 +86,7 @@ def run(arguments: Namespace) -> int:
     return COMMAND_FAILED if capture.ending.command_failed else 0
 
 
+@collecting_rarely()
 def _record(capture: Capture, recorder: Recorder, requests: SimpleQueue[None]) -> None:
     def asked() -> bool:
         return bool([requests.get() for _ in range(requests.qsize())])

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 
 from mitrace.analysis.bookkeeping import ledger_of
+from mitrace.analysis.brief import is_sum_of_brief
 from mitrace.analysis.causes import unclear
 from mitrace.analysis.service import service_of
 from mitrace.analysis.subject import Subject
@@ -61,7 +63,7 @@ def _search(target: Subject) -> list[Verdict]:
         harm = Harm(target.part(keys))
         group = _ask(target.part(keys), harm)
         sick: defaultdict[str, dict[ProcessKey, Verdict]] = defaultdict(dict)
-        for key in keys if len(keys) > 1 else []:
+        for key in filterfalse(is_sum_of_brief, keys) if len(keys) > 1 else []:
             for id_, verdict in _ask(target.part([key]), harm).items():
                 if id_ not in group or not group[id_].reaches(verdict.level):
                     sick[id_][key] = verdict
