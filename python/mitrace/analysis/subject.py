@@ -129,16 +129,11 @@ class Subject:
         return str(self.pids[0]) if self.pids and not gone else "PID"
 
     def view(self, view_type: type[View]) -> View:
-        return view_type(self._tallies[view_type.name])
+        return self.process.view(view_type)
 
     def of_probe(self, probe: str) -> TallyView:
         """What any probe's tally has."""
-        return TallyView(self._tallies[probe])
-
-    @cached_property
-    def _tallies(self) -> defaultdict[str, Tally]:
-        """With one empty stand-in for each that it lacks, as a thread lacks most."""
-        return defaultdict(Tally, self.process.tallies)
+        return TallyView(self.process.tally(probe))
 
     def system(self, view_type: type[View]) -> View:
         """What a probe saw that belongs to no one process."""
