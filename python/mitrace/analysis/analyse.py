@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from mitrace.analysis import account
 from mitrace.analysis.alarm import Replay
@@ -57,7 +58,7 @@ def analyse(capture: Capture, *, in_full: bool = False) -> Report:
             for key in listed
         ],
         process_keys=listed,
-        others=process_figures(target.part(others)),
+        figure_others=partial(process_figures, target.part(others)),
         total=process_figures(whole),
         account=account.account(target) if account.is_kept(header) else None,
         system=_system_figures(target),

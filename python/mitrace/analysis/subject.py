@@ -9,7 +9,7 @@ from functools import cached_property
 
 from mitrace.analysis.ledger import Ledger
 from mitrace.model import shapes
-from mitrace.model.capture import BY_THREAD, USAGE, Header, Interval, Process, ProcessKey, Usage
+from mitrace.model.capture import USAGE, Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.tally import Json, Tally
 from mitrace.model.views import TallyView, View
 from mitrace.privacy.masking import is_masked
@@ -22,8 +22,6 @@ class Subject:
     keys: Sequence[ProcessKey]  # the subject's own, worst first
     in_full: bool = False  # whether its figures list every row
     ledger: Ledger | None = field(default=None, init=False)  # once `ledger_of` has drawn it up
-    # The threads that it or any of its parts has been divided into.
-    _threads: dict[str, Subject] = field(default_factory=dict, repr=False)
 
     def listed(self, rows: int) -> slice:
         """The part of a ranked list that its figures hold."""
@@ -45,23 +43,13 @@ class Subject:
             for name, tally in self.process.tallies.items():
                 for key, row in tally.tables.get(table, {}).items():
                     tallies[key].tallies[name] = row
+            keys = self.keys[:1]
             self._divisions[table] = {
-                key: self._thread(key, it) if table == BY_THREAD else self._as_process(it)
+                key: Subject(self.header, Interval(0, self.duration_ns, {keys[0]: it}), keys)
                 for key, it in tallies.items()
                 if USAGE in it.tallies
             }
         return self._divisions[table]
-
-    def _thread(self, tid: str, tallies: Process) -> Subject:
-        """A thread is in its process, in `others` and in the total. One ledger serves them all."""
-        known = self._threads.get(tid)
-        if not (known and known.process == tallies):
-            known = self._threads[tid] = self._as_process(tallies)
-        return known
-
-    def _as_process(self, tallies: Process) -> Subject:
-        keys = self.keys[:1]
-        return Subject(self.header, Interval(0, self.duration_ns, {keys[0]: tallies}), keys)
 
     @cached_property
     def _divisions(self) -> dict[str, dict[str, Subject]]:

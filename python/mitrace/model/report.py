@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from mitrace.model.account import Account, Part, Topic
@@ -124,7 +125,7 @@ class Report:
     process_count: int
     processes: list[Json]  # worst first
     process_keys: list[ProcessKey]  # of those
-    others: Json
+    figure_others: Callable[[], Json]  # on demand: they can be thousands, and few formats show them
     total: Json
     account: Account | None  # of all processes, if a probe ran that opens one
     system: dict[str, Json]  # by probe
@@ -137,6 +138,10 @@ class Report:
     trace: Interval  # the sum of it all
     moments: list[Json]  # the timeline's figures
     stacks: dict[str, Counter[Stack]]  # by probe; each starts with its process's label
+
+    @cached_property
+    def others(self) -> Json:
+        return self.figure_others()
 
     @property
     def in_full(self) -> bool:
