@@ -33,6 +33,7 @@ def analyse(capture: Capture, *, in_full: bool = False) -> Report:
         fold.add(interval)
         timeline.add(interval)
         replay.add(interval)
+    fold.stop_sharing()
 
     header, trace = capture.header, fold.total
     target = whole_target(header, trace)

@@ -25,7 +25,7 @@ class Fold:
     """The sum of the intervals added so far. It changes none of them.
 
     One that `borrows` copies a process only once it has something to add to it, and most
-    short-lived ones are in a single interval. Then neither they nor the total may be changed.
+    short-lived ones are in a single interval. Until `stop_sharing`, neither may be changed.
     """
 
     def __init__(self, *, borrows: bool = False) -> None:
@@ -49,6 +49,11 @@ class Fold:
             self._stacks_at_most = _stacks_of(self.total.processes.values())
         if self._stacks_at_most > 2 * MAX_STACKS:
             self._limit_stacks()
+
+    def stop_sharing(self) -> None:
+        """Copies what is still borrowed. Judging needs that, as a view makes the rows it reads."""
+        for key in list(self._borrowed):
+            self._own(key)
 
     @property
     def entries(self) -> int:
@@ -98,8 +103,7 @@ class Fold:
         self._add_to(ProcessKey(0, 0, name), self.total.processes.pop(key), name)
 
     def _limit_stacks(self) -> None:
-        for key in list(self._borrowed):
-            self._own(key)
+        self.stop_sharing()
         tallies = self._tallies()
         weights = sorted((ns for tally in tallies for ns in tally.stacks.values()), reverse=True)
         too_light_ns = weights[MAX_STACKS]

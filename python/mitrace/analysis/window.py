@@ -41,8 +41,7 @@ class SlidingWindow:
         return True
 
     def total(self) -> Interval:
-        """It shares processes with the intervals, so it is to be read, and before the next step."""
-        fold = Fold(borrows=True)
+        fold = Fold()
         for step in (*self._steps, self._step.total):
             fold.add(step)
         return fold.total
