@@ -82,13 +82,6 @@ if not left:
     print("ready", flush=True)
 signal.pause()
 """
-PROGRAMS = """
-import os, time
-print("ready", flush=True)
-while True:
-    os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
-    time.sleep(0.01 - time.monotonic() % 0.01)
-"""
 
 
 def python(program, *arguments):
@@ -113,7 +106,8 @@ def idle_watch():
             with others:
                 share, _ = watch_costs(sleeper)
             target(f"percent of a core, on a sleeper {name}", 100 * share, 100 * limit)
-    with python(PROGRAMS) as starter:
+    with Workload("forks", "spawn", 1, 1_000_000, 9) as starter:
+        starter.start()
         share, peak_mb = watch_costs(starter)
     target("percent of a core, on 100 programs a second", 100 * share, 4)
     target("peak megabytes, on 100 programs a second", peak_mb, 80)

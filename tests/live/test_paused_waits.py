@@ -54,7 +54,8 @@ def test_unix_sockets_are_let_go_of_only_until_the_target_has_read_one(tmp_path)
                 client.recv(1)
                 server.result()
             probe.end_interval()
-            interval, readings = Interval(0), take_readings(tasks, [])["waits"]
+            tasks.end_interval()
+            readings = take_readings(tasks, interval := Interval(0), {})["waits"]
             probe.collect(readings, interval)
             probe.collect_long(readings, interval)
             return sum(it.view(Waits).served for it in interval.processes.values())

@@ -46,7 +46,8 @@ class Rig:
     def take_waits(self):
         interval, waits = Interval(0), Tally()
         self.probe.end_interval()
-        self.probe.collect(take_readings(self.tasks, [])["syscalls"], interval)
+        self.tasks.end_interval()
+        self.probe.collect(take_readings(self.tasks, interval, {})["syscalls"], interval)
         for found in interval.processes.values():
             waits.merge(found.tallies["syscalls"].tables["calls"]["epoll_pwait"])
         return waits

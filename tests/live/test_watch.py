@@ -2,6 +2,7 @@
 
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +68,17 @@ def test_a_full_disk_only_puts_the_saving_off(tmp_path):
         assert f"the disk of {disk} is full" in watch.stderr
         (path,) = disk.iterdir()
         mitrace("verify", path)
+
+
+def test_brief_programs_are_summed_by_name_and_lose_none_of_their_time(tmp_path):
+    with Workload("forks", "spawn", 1, 200, 2) as starter:
+        options = ["-p", starter.pid, "--output-dir", tmp_path, "--budget", "off"]
+        with Trace("watch", *options, format=None) as watch:
+            starter.go()
+            by_the_kernel = int(Path(f"/proc/{starter.pid}/stat").read_text().split()[10])
+            watch.process.send_signal(signal.SIGUSR1)
+    (saved,) = tmp_path.glob("*.mitrace")
+    programs = [it for it in report_of(saved)["processes"] if it["comm"] == "true"]
+    assert len(programs) < 12
+    assert sum(it["faults"]["count"] for it in programs) == pytest.approx(by_the_kernel, rel=0.1)
+    assert "201 processes" in mitrace("report", saved).stdout

@@ -1,5 +1,7 @@
 """Whatever is bounded keeps its sum."""
 
+from copy import deepcopy
+
 from mitrace.analysis import fold
 from mitrace.analysis.analyse import analyse
 from mitrace.model.capture import Capture, Ending
@@ -49,6 +51,29 @@ def test_100000_distinct_stacks_keep_their_weight_and_the_merge_is_reported():
     )
     assert len(stacks) - 2 + report.quality["lost"]["merged_stacks"] == 100_000
     assert OTHER_STACKS.name in " ".join(report.quality["notes"])
+
+
+def test_a_fold_that_borrows_has_the_same_sum_and_leaves_its_intervals_alone(monkeypatch):
+    for bound in ("MAX_PROCESSES", "MAX_GROUPS", "MAX_ROWS", "MAX_STACKS"):
+        monkeypatch.setattr(fold, bound, 2)
+
+    def process(number):
+        faults = made_up.faults(frames=(f"f{number}",), anon=MS + number)
+        for thread in range(number % 7):
+            faults.tables["threads"][str(thread)].counters["count"] = thread
+        return made_up.process(f"job{number % 5}", faults=faults)
+
+    intervals = [
+        made_up.interval(second, {pid: process(pid) for pid in (1, 2 + second, 3 + second)})
+        for second in range(20)
+    ]
+    before, copying, borrowing = deepcopy(intervals), fold.Fold(), fold.Fold(borrows=True)
+    for interval in intervals:
+        copying.add(interval)
+        borrowing.add(interval)
+
+    assert borrowing.total == copying.total
+    assert intervals == before
 
 
 def test_a_long_timeline_takes_longer_steps():

@@ -462,3 +462,9 @@ def test_sizes_are_read_as_people_type_them():
     for text in ("500", "-1G", "lots", ""):
         with pytest.raises(ArgumentTypeError):
             size_bytes(text)
+
+
+def test_a_signal_during_a_capture_is_told_of_once(tmp_path):
+    (saved,) = [it for it in play(tmp_path, "..........##########.s.s..........") if "Saved" in it]
+    assert saved.count("SIGUSR1 came.") == 1
+    assert saved.count("At ") > 1

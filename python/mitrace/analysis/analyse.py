@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from mitrace.analysis import account
 from mitrace.analysis.alarm import Replay
 from mitrace.analysis.figures import percentiles
 from mitrace.analysis.fold import Fold, Timeline, whole_target
+from mitrace.analysis.garbage import collecting_rarely
 from mitrace.analysis.quality import budget_notes, quality
 from mitrace.analysis.subject import Subject
 from mitrace.analysis.verdicts import judge, ruled_out
@@ -23,13 +25,15 @@ from mitrace.units import utc
 LISTED_PROCESSES = 100
 
 
+@collecting_rarely()
 def analyse(capture: Capture, *, in_full: bool = False) -> Report:
     """`in_full` is for a format in which the reader explores: see `Report.steps`."""
-    fold, timeline, replay = Fold(), Timeline(in_full), Replay(capture.header)
+    fold, timeline, replay = Fold(borrows=True), Timeline(in_full), Replay(capture.header)
     for interval in capture.intervals:
         fold.add(interval)
         timeline.add(interval)
         replay.add(interval)
+    fold.stop_sharing()
 
     header, trace = capture.header, fold.total
     target = whole_target(header, trace)
@@ -49,13 +53,13 @@ def analyse(capture: Capture, *, in_full: bool = False) -> Report:
         start_ns=start_ns,
         started=utc(start_ns),
         duration_ns=trace.duration_ns,
-        process_count=len(target.pids) + fold.folded_processes,
+        process_count=len(target.pids) + fold.folded_processes + target.usage.summed_processes,
         processes=[
             process_figures(target.part([key])) | {"pid": key.pid, "start_ns": key.start_ns}
             for key in listed
         ],
         process_keys=listed,
-        others=process_figures(target.part(others)),
+        figure_others=partial(process_figures, target.part(others)),
         total=process_figures(whole),
         account=account.account(target) if account.is_kept(header) else None,
         system=_system_figures(target),

@@ -32,7 +32,9 @@ class Subject:
         chosen = tuple(keys)
         if chosen == tuple(self.keys):
             return self
-        return self._parts.setdefault(chosen, replace(self, keys=keys))
+        if chosen not in self._parts:
+            self._parts[chosen] = replace(self, keys=keys)
+        return self._parts[chosen]
 
     def divided(self, table: str) -> dict[str, Subject]:
         """Its pools or its threads, each as if it were a process."""

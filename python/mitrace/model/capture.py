@@ -47,6 +47,7 @@ class Usage(ThreadUsage):
     name = "usage"
 
     lifetime_ns = Count()
+    summed_processes = Count()  # the brief ones that it stands for
     faults = Count()
     switches = Count()
     reads_and_writes = Count()  # syscalls
@@ -105,6 +106,11 @@ class Process:
     def merge(self, other: Process) -> None:
         for name, tally in other.tallies.items():
             self.tallies[name].merge(tally)
+
+    def copy(self) -> Process:
+        copy = Process(self.comm)
+        copy.merge(self)
+        return copy
 
 
 @dataclass

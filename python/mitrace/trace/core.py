@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
 from mitrace import _native, registry
 from mitrace.errors import CannotTraceError
@@ -117,7 +118,9 @@ class CoreBackend(Backend):
         # It ends only now. With thousands of threads, the steps above take a tenth of a second.
         began_ns, self._epoch_began_ns = self._epoch_began_ns, time.monotonic_ns()
         interval.duration_ns = self._epoch_began_ns - began_ns
-        readings = take_readings(self._tasks, interval.notes)
+        self._tasks.end_interval()
+        short_lived = self._take_names()
+        readings = take_readings(self._tasks, interval, short_lived if self._options.frugal else {})
         add_usage(self._tasks, readings[USAGE], interval)
         self._name_processes(interval)  # for the estimates, and below for those that the probes add
         for name, tracer in self._tracers.items():
@@ -192,15 +195,21 @@ class CoreBackend(Backend):
                 raise
         self._tracers[name] = tracer
 
-    def _name_processes(self, interval: Interval) -> None:
-        for key, name in self._tasks.take_names().items():
+    def _take_names(self) -> dict[ProcessKey, str]:
+        """Returns those of the processes that have both begun and ended since the last time."""
+        taken, alive = self._tasks.take_names(), set(self._tasks.pids())
+        new = {key: it for key, it in taken.items() if key not in self._names}
+        for key, name in taken.items():
             self._names.pop(key, None)  # to the end of the queue
             self._names[key] = name
+        for key in list(islice(self._names, max(0, len(self._names) - REMEMBERED_NAMES))):
+            del self._names[key]
+        return {key: name for key, name in new.items() if key.pid not in alive}
+
+    def _name_processes(self, interval: Interval) -> None:
         for key, process in interval.processes.items():
             if key in self._names:
                 process.comm = self._names[key]
             elif key.pid:  # born as the interval ended
                 newborn = processes.stat(key.pid)
                 process.comm = newborn.comm if newborn else "?"
-        for key in list(self._names)[:-REMEMBERED_NAMES]:
-            del self._names[key]

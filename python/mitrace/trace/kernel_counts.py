@@ -55,7 +55,9 @@ class KernelCountsReader:
         if self._collapses > before:
             counts.collapses = self._collapses - before
         ours = {*traced, *(key.pid for key in to.processes), os.getpid()}
-        self._add({key.pid: placement for key, placement in placements.items()}, ours, counts)
+        self._add(
+            {key.pid: placement for key, placement in placements.items() if key.pid}, ours, counts
+        )
 
     def _add(
         self, placements: Mapping[int, Placement], ours: set[int], counts: KernelCounts

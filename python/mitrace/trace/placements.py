@@ -67,8 +67,8 @@ class Placements:
             usage = interval.processes[key].view(Usage)
             return (usage.cpu_ns + usage.waiting_ns) // MS
 
-        keys = sorted(filter(lambda key: key.pid, interval.processes), key=wanted_ns, reverse=True)
-        placements = {key: self._of(key.pid) for key in keys[:MOST_PROCESSES]}
+        keys = sorted(interval.processes, key=wanted_ns, reverse=True)
+        placements = {key: self._of(key.pid) for key in keys[:MOST_PROCESSES] if key.pid}
         names = {key: interval.processes[key].comm for key in keys}
         self._by_name.update(
             {names[key]: placement for key, placement in placements.items() if placement}

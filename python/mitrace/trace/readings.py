@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import compress, starmap
 from typing import NamedTuple
 
 from mitrace import _native
-from mitrace.model.capture import ProcessKey
+from mitrace.model.capture import Interval, ProcessKey, Usage
 from mitrace.model.histogram import Histogram
 from mitrace.model.stacks import CUT_SHORT, Frame, Stack
 from mitrace.model.tally import OTHER_ROWS
+from mitrace.trace.brief import sums_of_brief
 from mitrace.trace.tasks import SELF, SHARED, Tasks, process_key
 
 # It is negative, but the BTF that older compilers write does not say that an enum has a sign.
@@ -23,6 +25,7 @@ HINDRANCES = (
     "A process's mappings could not be read in time, so some frames have no names.",
     "mitrace fell behind in naming stacks, so some are missing or in a later interval.",
 )
+THREAD_TIME = SHARED["PROBE_TASKS"], SHARED["USAGE_WALL_NS"]
 LIFETIME = SHARED["PROBE_TASKS"], SHARED["USAGE_LIFETIME_NS"]
 
 
@@ -68,19 +71,27 @@ def row_name(row: int) -> str:
     return OTHER_ROWS if row == ROW_OTHER else str(row)
 
 
-def take_readings(tasks: Tasks, notes: list[str]) -> defaultdict[str, Readings]:
-    """Ends the interval in the kernel, and takes everything from it."""
-    tasks.next_epoch()
-    tasks.wait_for_programs()
+def take_readings(
+    tasks: Tasks, interval: Interval, short_lived: Mapping[ProcessKey, str]
+) -> defaultdict[str, Readings]:
+    """Takes everything from the interval that has ended. Those named may be summed by name."""
     readings: defaultdict[str, Readings] = defaultdict(Readings)
-    parents = tasks.take_forked_to_exec()
+    parents, notes = tasks.take_forked_to_exec(), interval.notes
+    counters = _native.take_counters(tasks.bpf.map("counters"), tasks.epoch)
+    thread_ns: Counter[ProcessKey] = Counter()
+    for (probe, pid, birth, series, _), (_, amount) in counters if short_lived else ():
+        if (probe, series) == THREAD_TIME and (pid, birth) not in parents:
+            thread_ns[process_key(pid, birth)] += amount
+    sums = sums_of_brief(thread_ns, short_lived)
+    for key, count in Counter(sums.values()).items():
+        interval.view(key, Usage).summed_processes = count
 
     @cache
     def owner(pid: int, birth: int) -> ProcessKey:
         """From its fork to its exec, a child runs its parent's program."""
-        return owner(*parents[pid, birth]) if (pid, birth) in parents else process_key(pid, birth)
+        key = owner(*parents[pid, birth]) if (pid, birth) in parents else process_key(pid, birth)
+        return sums.get(key, key)
 
-    counters = _native.take_counters(tasks.bpf.map("counters"), tasks.epoch)
     for (probe, pid, birth, series, row), (events, amount) in counters:
         if (pid, birth) != SELF and not ((probe, series) == LIFETIME and (pid, birth) in parents):
             total = Sum(owner(pid, birth), series, row, events, amount)

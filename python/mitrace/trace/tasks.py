@@ -72,6 +72,7 @@ class Tasks:
         self._online, self._isolated = online_cpus(), isolated_cpus()
         self._sleepers_stay_queued = kernel.has_field("sched_entity", "sched_delayed")
         self._can_walk_a_process = kernel.has_field("bpf_iter_seq_task_common", "pid")
+        self._last_alive = 0
         self._walked: set[int] = set()
         self._stack_halvings = self._frames_per_sample = 0
         self._drops = dict.fromkeys(DROPS.values(), 0)
@@ -168,7 +169,10 @@ class Tasks:
         return sorted(U32.unpack(key)[0] for key, _ in self._processes.items())
 
     def any_alive(self) -> bool:
-        return not self._processes.is_empty()
+        """To look for any at all goes through the whole table, so one that was is tried first."""
+        if not self._processes.get(U32.pack(self._last_alive)):
+            self._last_alive = next(iter(self.pids()), 0)
+        return bool(self._last_alive)
 
     @contextmanager
     def launching(self) -> Iterator[None]:
@@ -199,6 +203,11 @@ class Tasks:
         self.survey()
         self.epoch += 1
         self._write_control()
+
+    def end_interval(self) -> None:
+        """Afterwards, nothing more is added to it."""
+        self.next_epoch()
+        self.wait_for_programs()
 
     def take_fewer_stacks(self, halvings: int) -> None:
         self._stack_halvings = halvings

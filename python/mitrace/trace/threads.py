@@ -60,7 +60,11 @@ def keep_busiest_threads(interval: Interval) -> None:
     """The same ones in every tally, so that each thread that is kept has all of its time."""
     for key, process in interval.processes.items():
         rows = process.view(Usage).by_thread
-        kept = nlargest(THREADS_PER_INTERVAL, dict(rows.items()), key=_Busyness(process))
+        kept = nlargest(
+            0 if process.view(Usage).summed_processes else THREADS_PER_INTERVAL,
+            dict(rows.items()),
+            key=_Busyness(process),
+        )
         for tally in process.tallies.values():
             if BY_THREAD in tally.tables:
                 table = tally.tables[BY_THREAD]

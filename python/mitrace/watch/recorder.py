@@ -93,7 +93,7 @@ class Recorder:
             lead = self._lead(trigger, it.incident.lead.header.started_ns)
             it.incident.triggers.append(lead.trigger)
             it.incident.lead, it.severity = lead, severity
-        elif trigger.id != "signal":
+        elif trigger.id != "signal" or all(one.id != "signal" for one in it.incident.triggers):
             it.incident.triggers.append(trigger)
         if self._recording:
             self._recording.until_ns = self._now_ns + self._timing.after_ns

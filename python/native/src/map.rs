@@ -52,10 +52,6 @@ impl Map {
         }
     }
 
-    fn is_empty(&self) -> bool {
-        self.0.keys().next().is_none()
-    }
-
     pub fn items(&self) -> PyResult<Items> {
         self.read_all(libbpf_sys::bpf_map_lookup_batch)
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from statistics import mean, median
+from statistics import fmean, median
 from typing import NamedTuple
 
 from mitrace import _native
@@ -82,7 +82,7 @@ class AddedTime:
         attached_ratio = max(1, median(attached / bare for bare, attached in pairs_ns))
         # A lookup costs less than two tracepoints do. If it seems not to, the speed had changed.
         counted_ratio = min(attached_ratio * self._counted_ratio, 2 * attached_ratio - 1)
-        return mean(bare for bare, _ in pairs_ns) * (counted_ratio * over_counted - 1)
+        return fmean(bare for bare, _ in pairs_ns) * (counted_ratio * over_counted - 1)
 
     @property
     def least_null_ns(self) -> float:

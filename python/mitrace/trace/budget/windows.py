@@ -29,7 +29,8 @@ WINDOW_CREDIT_NS = 250 * MS
 MAX_CREDIT_NS = 500 * MS
 MIN_TICK_NS, MAX_TICK_NS = 4 * MS, 20 * MS
 # Fewer wake-ups, at the price of noticing a storm later.
-SLOW_TICK_NS = 100 * MS
+SLOW_TICK_NS, QUIET_TICK_NS = 100 * MS, 250 * MS
+QUIET_SHARE = 0.1  # of a probe's share
 # If mitrace is held up in a window, paying off all of that debt would blind it for minutes.
 MAX_CHARGED_NS = 100 * MS
 # Switching and cold caches cost something too, and the calibration sees neither.
@@ -144,9 +145,10 @@ class Windows:
 
     def _measure(self) -> bool:
         """Lets the probe run until its credit is spent. False if the trace ends first."""
-        longest_ns = SLOW_TICK_NS if self._frugal else MAX_TICK_NS
         now = self._read()
         while True:
+            slow_ns = QUIET_TICK_NS if self.demand < QUIET_SHARE * self.share else SLOW_TICK_NS
+            longest_ns = slow_ns if self._frugal else MAX_TICK_NS
             if not self._sleep(min(longest_ns, self._credit_ns / max(self.demand, self.share))):
                 return False
             before, now = now, self._read()
