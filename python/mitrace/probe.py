@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mitrace.model.account import Part, Topic
     from mitrace.model.report import Report, Verdict
     from mitrace.model.tally import Json, Tally
+    from mitrace.render.panels.latency import Latency
     from mitrace.render.panels.panel import Panel
 
 # The kernel's own counters of trouble, as in model/kernel_counts.py.
@@ -78,6 +79,8 @@ class Reporting(NamedTuple):
     service: Callable[[Subject], Service | None] = lambda _: None
     # The panels that lead a report: the symptom, and then the bars that stand for the account.
     symptom: Callable[[Report], list[Panel]] = lambda _: []
+    # What the page leads with, from a report in full. None if no request was timed.
+    latency: Callable[[Report], Latency | None] = lambda _: None
     # Is every length in its tally's `latency` that of a real event? If not, the timeline has none.
     has_true_lengths: Callable[[Subject], bool] = lambda _: True
     sleeps: Mapping[str, Cause] = {}  # the kinds of wait that it tells apart

@@ -1,7 +1,7 @@
-"""Headless Chromium with no network, for files that mitrace made."""
+"""Headless Chromium and Firefox, as the system has them, with no network."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from urllib.parse import urldefrag
 
 from playwright.sync_api import sync_playwright
@@ -11,28 +11,63 @@ FLAGS = [
     *("--disable-background-networking", "--disable-component-update"),
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
+PREFERENCES = {
+    "network.dns.disabled": True,
+    "fission.autostart": False,  # so that each file does not start a process
+    "dom.ipc.processPrelaunch.enabled": False,
+    "browser.sessionhistory.max_total_viewers": 0,
+    "ui.prefersReducedMotion": 1,
+}
+VIEWPORT = {"width": 1280, "height": 720}
+TIMEOUT_MS = 30_000
+
+
+def start(playwright, name):
+    if name == "chromium":
+        return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+    # That channel drives a stock Firefox, through WebDriver BiDi.
+    return playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=shutil.which("firefox-esr") or shutil.which("firefox"),
+        firefox_user_prefs=PREFERENCES,
+    )
 
 
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        yield start(playwright, "chromium")
 
 
 @contextmanager
 def tab(browser, **options):
-    """It is a failure if a file asks for anything else, or logs an error."""
-    page = browser.new_page(offline=True, **options)
-    page.set_default_timeout(15_000)
-    strays = []
-    page.on("request", lambda it: it.is_navigation_request() or strays.append(it.url))
-    page.on("pageerror", lambda error: strays.append(error.stack))
-    page.on("console", lambda message: strays.append(message.text))
-    try:
+    with closing(browser.new_page(offline=True, **options)) as page, without_strays(page):
+        page.set_default_timeout(TIMEOUT_MS)
         yield page
+
+
+@contextmanager
+def without_strays(page):
+    """It is a failure if a file asks for anything else, or logs an error."""
+    strays = []
+    listeners = {
+        "request": lambda it: it.is_navigation_request() or strays.append(it.url),
+        "pageerror": lambda error: strays.append(error.stack or error.message),
+        "console": lambda message: strays.append(message.text),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    try:
+        yield
     finally:
-        page.close()
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
         assert strays == []
+
+
+def address(page):
+    """`page.url` does not follow the page's own changes in every browser."""
+    return page.evaluate("location.href")
 
 
 def load(page, url):

@@ -63,7 +63,5 @@ def test_pantheons_stall_is_put_down_to_its_php_function():
     sick, healthy = (CAPTURES / f"php_{it}_thp.mitrace" for it in ("with", "without"))
     assert "fgets ← Cache::get (cache.php:12)" in mitrace("report", sick).stdout
     summary = " ".join(mitrace("compare", healthy, sick).stdout.split())
-    assert (
-        "compacting memory for transparent huge pages, mostly in Cache::get (cache.php:12)"
-        in summary
-    )
+    assert "of the growth is compacting memory for transparent huge pages: " in summary
+    assert "Most of that is in Cache::get (cache.php:12)." in summary

@@ -16,7 +16,7 @@ from mitrace.model.tally import OTHER_ROWS
 from mitrace.units import duration, percent
 
 NAMED_SHARE = 0.25  # of its part's growth, for a function or an object to stand for the part
-NEARLY_ALL = 0.9
+ALL, NEARLY_ALL = 0.995, 0.9
 NOTABLE_QUEUEING = 0.5  # of the working time before
 
 TO_TRY = {
@@ -56,10 +56,19 @@ class Blame(NamedTuple):
         if not self.code:
             is_spread = not self.on and _named(self.scope.of("code", self.part.key.part))
             return words + ", spread over many functions" * bool(is_spread)
-        # A function's time is of its whole part, so it may be only some of an object's.
-        share = self.code.impact_ns / self.row.impact_ns
-        some = "" if share >= NEARLY_ALL else "mostly " if share >= 1 / 2 else "partly "
-        return f"{words}, {some}in {self.code.label.text}"
+        return f"{words}, in {self.code.label.text}" if self._is_all_in_code else words
+
+    @property
+    def within(self) -> str:
+        """The sentence that follows the figures, where those are not all the function's."""
+        if not self.code or self._is_all_in_code:
+            return ""
+        return some_of_it(self.code.impact_ns / self.row.impact_ns, self.code.label.text)
+
+    @property
+    def _is_all_in_code(self) -> bool:
+        """A function's time is of its whole part, so it may be only some of an object's."""
+        return bool(self.code and self.code.impact_ns / self.row.impact_ns >= ALL)
 
     @property
     def remedy(self) -> Remedy | None:
@@ -101,8 +110,9 @@ def summary(scope: Scope, lead: Series) -> str:
         return f"{movement(lead)}. {_capital(_how(blame))}."
     if blame and (lead.note == Doubt.BY_CAUSE or lead.key.view == "part"):
         row, total = blame.row, lead if lead.key.view == "sum" else None
-        doing = blame.doing + "," * bool(blame.code)
+        doing = blame.doing + "," * bool(blame.code and not blame.within)
         moved = f"the time spent {doing} went from {_times(row)} a {_unit(row)}{_range(row)}."
+        moved += blame.within
         if total:
             return f"{moved} In all, {movement(total, with_range=False)}."
         return f"{moved} Throughput fell with it, so that is no idle time."
@@ -125,9 +135,14 @@ def movement(series: Series, with_range: bool = True) -> str:
 
 def share_of(total: Series, blame: Blame) -> str:
     share = blame.row.impact_ns / total.impact_ns if total.impact_ns else 1
-    how_much = "All" if share >= 0.995 else percent(share)
+    how_much = "All" if share >= ALL else percent(share)
     whole = "growth" if blame.row.impact_ns > 0 else "saving"
-    return f"{how_much} of the {whole} is {blame.doing}: {_how(blame)}."
+    return f"{how_much} of the {whole} is {blame.doing}: {_how(blame)}.{blame.within}"
+
+
+def some_of_it(share: float, function: str) -> str:
+    how_much = "Nearly all" if share >= NEARLY_ALL else "Most" if share >= 1 / 2 else "Some"
+    return f" {how_much} of that is in {function}."
 
 
 def held_to_a_limit(waits: Series) -> str:
@@ -145,8 +160,9 @@ def left_out(scope: Scope) -> Iterator[str]:
     for part in scope.of("part"):
         each = f"{_times(part)} a {_unit(part)}"
         if part.note == Doubt.IDLE and part.key.part != "idle" and part.impact_ns > 0:
+            blame = _within(scope, part)
             yield (
-                f"More time is spent {_within(scope, part).doing}: from {each}. "
+                f"More time is spent {blame.doing}: from {each}.{blame.within} "
                 "That is left out, since it may be idle time."
             )
         is_notable = abs(part.impact_ns) >= NOTABLE_QUEUEING * scope.series[WORKING].before.mean

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from mitrace.analysis.causes import phrases
 from mitrace.analysis.ledger import Row, by_stack
 from mitrace.analysis.service import Service, service_of
-from mitrace.compare.blame import NAMED_SHARE
+from mitrace.compare.blame import ALL, NAMED_SHARE, some_of_it
 from mitrace.compare.names import stable_function, stable_object
 from mitrace.compare.series import Key, Series
 from mitrace.model.account import Part
@@ -85,10 +85,15 @@ def blamed(change: RequestsChange, way: float) -> tuple[Culprit, str] | None:
     row = on or code or part
     share = row.growth_ns / growth_ns
     was = duration(row.before_ns) if row.before_ns else "none"
+    place = within = ""
+    if code and code.growth_ns / row.growth_ns >= ALL:
+        place = f", in {code.name}"
+    elif code:
+        within = some_of_it(code.growth_ns / row.growth_ns, code.name)
     words = (
-        f"{'All' if share >= 0.995 else percent(share)} of the {'growth' if way > 0 else 'saving'} "
-        f"is {row.doing}{f', in {code.name}' if code else ''}: {duration(row.after_ns)} "
-        f"{change.each}, where there was {was}."
+        f"{'All' if share >= ALL else percent(share)} of the {'growth' if way > 0 else 'saving'} "
+        f"is {row.doing}{place}: {duration(row.after_ns)} "
+        f"{change.each}, where there was {was}.{within}"
     )
     return Culprit(part.part, on.name if on else None, code.name if code else None), words
 

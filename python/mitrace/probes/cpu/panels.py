@@ -24,6 +24,7 @@ from mitrace.render.panels.steps import (
     rest,
     share,
 )
+from mitrace.render.panels.wordings import Facts
 from mitrace.units import ratio
 
 MIN_SHARE = 0.01
@@ -58,9 +59,18 @@ def _functions(report: Report, cpu: Steps[Cpu]) -> Panel:
 def _neighbours(report: Report, usage: Steps[Usage]) -> Panel:
     total, neighbours = report.total, usage.map(lambda it: it.neighbours)
     least_ns = 0 if report.in_full else MIN_QUEUED_SHARE * (total["cpu_ns"] + total["waiting_ns"])
+    facts = Facts(report)
+
+    def name(neighbour: Json) -> Cell:
+        def in_step(subject: Subject) -> str | None:
+            row = subject.usage.neighbours.get(neighbour["comm"])
+            return process_name(neighbour | {"pid": row.pid}) if row and row.pid else None
+
+        return facts.latest(process_name(neighbour), in_step, neighbour["comm"])
+
     rows: list[list[Cell]] = [
         [
-            process_name(it),
+            name(it),
             duration_cell(it["total_ns"], neighbours.row(it["comm"]).sum(Usage.cost_ns.of)),
         ]
         for it in total["cpu"]["neighbours"]

@@ -13,8 +13,8 @@ from mitrace.render.panels.panel import (
     Cell,
     Panel,
     Phrase,
+    Wording,
     duration_cell,
-    joined,
     number_cell,
     percent_cell,
 )
@@ -27,10 +27,12 @@ from mitrace.render.panels.steps import (
     of_target,
     share,
 )
-from mitrace.units import ratio, size
+from mitrace.render.panels.wordings import leading
+from mitrace.units import percent, ratio, size
 
 COLUMNS = ["Faults", "Time", "Of wall", "p99", "Max"]
 MIN_SHARE = 0.005
+REGIONS_SHOWN, MIN_REGION_SHARE = 3, 0.05
 
 
 def panels(report: Report) -> list[Panel]:
@@ -58,14 +60,15 @@ def _summary(report: Report, faults: Json, target: Steps[Subject]) -> Panel:
         time = Phrase(
             "{}: {} of CPU time, {} of the worst thread's wall time",
             duration_cell(faults["total_ns"], steps.sum(Faults.total_ns.of)),
-            percent_cell(faults["cpu_share"], share(target.sum(figures.cpu_ns), cpu_ns(target))),
+            percent_cell(faults["cpu_share"], share(target.fitted(figures.cpu_ns), cpu_ns(target))),
             percent_cell(faults["wall_share"]),
         )
         rows = [["Faults", Phrase("{}   {}", counts, latency(faults, steps))], ["Time", time]]
-    if regions := [it for it in (faults["memory"] or [])[:3] if it["share"] >= 0.05]:
-        rows.append(["Memory", joined([_region(it, steps) for it in regions])])
+    largest = (faults["memory"] or [])[:REGIONS_SHOWN]
+    if regions := [it for it in largest if it["share"] >= MIN_REGION_SHARE]:
+        rows.append(["Memory", _regions(regions, steps)])
     if memory := report.total["memory"]:
-        rows.append(["Resident", _resident(memory)])
+        rows.append(["Resident", Wording(_resident(memory))])
     return Panel("Page faults", rows + over_time(report, "faults"))
 
 
@@ -76,11 +79,13 @@ def _resident(memory: Json) -> str:
     return words + (f" (limit {size(memory['limit_bytes'])})" if memory["limit_bytes"] else "")
 
 
-def _region(region: Json, steps: Steps[Faults]) -> Phrase:
+def _regions(regions: list[Json], steps: Steps[Faults]) -> Wording:
     memory = steps.map(lambda it: it.memory)
     sampled_ns = memory.sum(lambda rows: sum(it.cost_ns for _, it in rows.items()))
-    of_all = share(memory.row(region["name"]).sum(Faults.cost_ns.of), sampled_ns)
-    return Phrase("{} {}", region["name"], percent_cell(region["share"], of_all))
+    names = sorted({name for rows in memory.each if rows for name, _ in rows.items()})
+    shares = {it: share(memory.row(it).sum(Faults.cost_ns.of), sampled_ns) for it in names}
+    words = ", ".join(f"{it['name']} {percent(it['share'])}" for it in regions)
+    return leading(words, shares, percent, most=REGIONS_SHOWN, least=MIN_REGION_SHARE)
 
 
 def _causes(report: Report, faults: Json, steps: Steps[Faults]) -> Panel:

@@ -63,10 +63,10 @@ def _mean(subject: Subject, timed: dict[str, Listener], from_ns: int) -> Json:
 
 def _story(subject: Subject, story: Story) -> Json:
     causes = Causes(subject)
-    return {**story, "spans": [_span(causes, it) for it in story["spans"]]}
+    return {**story, "spans": [span_figures(causes, it) for it in story["spans"]]}
 
 
-def _span(causes: Causes, span: Span) -> Json:
+def span_figures(causes: Causes, span: Span) -> Json:
     way = Way.parse(span["way"])
     rows = causes.rows(way, span["object"], span["duration_ns"], ())
     part = "queue" if way.unread else max(rows, key=lambda it: it.time_ns).cause.part

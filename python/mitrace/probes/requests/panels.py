@@ -27,11 +27,10 @@ def symptom(report: Report) -> list[Panel]:
     timed = of_target(report).map(lambda it: list(service.timed(it).values()))
     count = timed.sum(lambda listeners: sum(it.count for it in listeners))
     rate = per_second(count, of_target(report).sum(lambda it: it.duration_ns))
-    ports = [_short(it["local"]) for it in figures["by_listener"] if it["count"]]
     line = Phrase(
         "{} on {} ({}/s)   p50 {}   p99 {}   max {}",
         number_cell(figures["count"], count),
-        ", ".join(ports) if len(ports) <= NAMED_LISTENERS else f"{len(ports)} sockets",
+        ports([it["local"] for it in figures["by_listener"] if it["count"]]),
         number_cell(figures["count"] * SECOND / max(1, report.duration_ns), rate),
         *(
             duration_cell(figures[f"{it}_ns"], timed.latency(it, service.latency))
@@ -41,7 +40,13 @@ def symptom(report: Report) -> list[Panel]:
     return [Panel("Requests", [["Requests", line]]), _mean_request(figures)]
 
 
-def _short(local: str) -> str:
+def ports(listeners: list[str]) -> str:
+    if len(listeners) > NAMED_LISTENERS:
+        return f"{len(listeners)} sockets"
+    return ", ".join(map(short_name, listeners))
+
+
+def short_name(local: str) -> str:
     return local.rpartition("/")[2] if "/" in local else local[max(0, local.rfind(":")) :]
 
 

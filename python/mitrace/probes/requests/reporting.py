@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mitrace.analysis.subject import Subject
 from mitrace.probe import Reporting
-from mitrace.probes.requests import figures, panels, rules, service
+from mitrace.probes.requests import figures, latency, panels, rules, service
 from mitrace.probes.requests.compare import RequestsEvents
 from mitrace.probes.requests.metrics import METRICS
 from mitrace.probes.requests.tally import Requests
@@ -21,6 +21,7 @@ REPORTING = Reporting(
     topics=(),
     all_clear=rules.all_clear,
     symptom=panels.symptom,
+    latency=latency.latency,
     has_true_lengths=_are_all_timed,
     panels=panels.panels,
     lost_words="in slow requests",

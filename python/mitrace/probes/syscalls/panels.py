@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from mitrace.analysis.subject import Subject
 from mitrace.model.report import Report
 from mitrace.model.tally import Json
@@ -15,11 +17,11 @@ from mitrace.render.panels.panel import (
     Panel,
     Phrase,
     duration_cell,
-    joined,
     number_cell,
     percent_cell,
 )
 from mitrace.render.panels.steps import (
+    Formula,
     Steps,
     lifetime_ns,
     of_processes,
@@ -27,7 +29,9 @@ from mitrace.render.panels.steps import (
     own_cpu_ns,
     per_second,
     share,
+    to_tenths,
 )
+from mitrace.render.panels.wordings import largest, leading
 from mitrace.units import UNAVAILABLE, duration, percent_range
 
 WAITS_SHOWN = 3
@@ -40,7 +44,7 @@ def panels(report: Report) -> list[Panel]:
     rows = _summary(report, syscalls, target) + _waiting(syscalls, calls)
     return [
         Panel("Syscalls", rows + over_time(report, "syscalls")),
-        _calls(syscalls, calls),
+        _calls(syscalls, calls, report.in_full),
         where(report, "syscalls"),
         _worst(report),
     ]
@@ -71,8 +75,8 @@ def _summary(report: Report, syscalls: Json, target: Steps[Subject]) -> list[lis
     beside = Phrase(
         "seccomp {}, {} TLB flushes/s, {} context switches/s",
         syscalls["seccomp"] or UNAVAILABLE,
-        number_cell(syscalls["tlb_flushes_per_s"], per_second(flushes, lifetime_ns(target))),
-        number_cell(syscalls["switches_per_s"], per_second(switches, lifetime_ns(target))),
+        number_cell(syscalls["tlb_flushes_per_s"], _rate(flushes, target)),
+        number_cell(syscalls["switches_per_s"], _rate(switches, target)),
     )
     return [*rows, ["Target", beside], ["Host", _host(report.header.host)]]
 
@@ -80,13 +84,17 @@ def _summary(report: Report, syscalls: Json, target: Steps[Subject]) -> list[lis
 def _load(syscalls: Json, subject: Steps[Subject]) -> tuple[Figure, Figure, Figure]:
     """Calls a second, and the shares of CPU time of entering them and of their work."""
     steps, untraced_ns = subject.view(Syscalls), own_cpu_ns(subject)
-    count, work_ns = steps.sum(Syscalls.count.of), subject.sum(figures.work_ns)
-    entry_ns = subject.sum(lambda it: figures.entry_exit_ns(it, it.view(Syscalls).count))
+    count, work_ns = steps.sum(Syscalls.count.of), subject.fitted(figures.work_ns)
+    entry_ns = subject.fitted(lambda it: figures.entry_exit_ns(it, it.view(Syscalls).count))
     return (
-        number_cell(syscalls["per_s"], per_second(count, lifetime_ns(subject))),
+        number_cell(syscalls["per_s"], _rate(count, subject)),
         percent_cell(syscalls["entry_exit_share"], share(entry_ns, untraced_ns)),
         percent_cell(syscalls["cpu_share"], share(work_ns, untraced_ns)),
     )
+
+
+def _rate(count: Formula, subject: Steps[Subject]) -> Formula:
+    return to_tenths(per_second(count, lifetime_ns(subject)))
 
 
 def _host(host: Json) -> str:
@@ -100,15 +108,17 @@ def _host(host: Json) -> str:
 def _waiting(syscalls: Json, calls: Steps[Rows[Call]]) -> list[list[Cell]]:
     by_name = (syscalls["by_name"] or {}).items()
     waits = sorted(((call["asleep_ns"] or 0, name) for name, call in by_name), reverse=True)
-    shown = [
-        Phrase("{} {}", name, duration_cell(ns, calls.row(name).sum(Call.asleep_ns.of)))
+    shown = ", ".join(
+        f"{name} {duration(ns)}"
         for ns, name in waits[:WAITS_SHOWN]
         if ns and ns >= MIN_WAIT_SHARE * waits[0][0]
-    ]
-    return [["Waiting", Phrase("{} (summed over threads)", joined(shown))]] if shown else []
+    )
+    asleep = {name: calls.row(name).sum(Call.asleep_ns.of) for ns, name in waits if ns}
+    words = leading(shown, asleep, duration, most=WAITS_SHOWN, least_of_first=MIN_WAIT_SHARE)
+    return [["Waiting", Phrase("{} (summed over threads)", words)]] if shown else []
 
 
-def _calls(syscalls: Json, calls: Steps[Rows[Call]]) -> Panel:
+def _calls(syscalls: Json, calls: Steps[Rows[Call]], in_full: bool) -> Panel:
     """The dearest first. Sleep is shown, and is no cost."""
     each_ns = (syscalls["entry_exit_ns"] or 0) / max(1, syscalls["count"] or 0)
 
@@ -117,14 +127,15 @@ def _calls(syscalls: Json, calls: Steps[Rows[Call]]) -> Panel:
         return [
             name,
             number_cell(call["count"], steps.sum(Call.count.of)),
-            duration_cell(call["entry_exit_ns"], steps.sum(lambda it: it.count * each_ns)),
+            duration_cell(call["entry_exit_ns"], steps.fitted(lambda it: it.count * each_ns)),
             duration_cell(call["cpu_ns"], steps.sum(Call.cpu_ns.of)),
             duration_cell(call["asleep_ns"], steps.sum(Call.asleep_ns.of)),
             latency_cell("p99", call, steps),
-            _errors(call, steps),
+            _errors(call, steps) if call["errnos"] or in_full else "",
         ]
 
-    rows = [row(name, call) for name, call in (syscalls["by_name"] or {}).items() if call["count"]]
+    by_name = (syscalls["by_name"] or {}).items()
+    rows = [row(name, it) for name, it in by_name if it["count"] or (in_full and it["asleep_ns"])]
     columns = ["Syscall", "Calls", "Entry", "Running", "Asleep", "p99", "Errors"]
     return Panel("Calls", rows, columns, ranked=True)
 
@@ -132,7 +143,10 @@ def _calls(syscalls: Json, calls: Steps[Rows[Call]]) -> Panel:
 def _errors(call: Json, steps: Steps[Call]) -> Cell:
     errnos = list(call["errnos"] or {})
     count = number_cell(call["errors"], steps.sum(Call.errors.of))
-    return Phrase("{} {}", count, errnos[0] + "…" * (len(errnos) > 1)) if errnos else ""
+    counts: Steps[Mapping[str, int]] = steps.map(lambda it: it.errnos.present())
+    return Phrase(
+        "{} {}", count, largest("".join(errnos[:1]) + "…" * (len(errnos) > 1), counts, "…")
+    )
 
 
 def _worst(report: Report) -> Panel:

@@ -24,6 +24,7 @@ from mitrace.render.panels.steps import (
     of_target,
     share,
 )
+from mitrace.render.panels.wordings import noun
 from mitrace.units import UNAVAILABLE
 
 COLUMNS = ["Resent", "Of sent", "Recovery"]
@@ -44,9 +45,9 @@ def panels(report: Report) -> list[Panel]:
 
 
 def _summary(report: Report, tcp: Json, steps: Steps[Tcp]) -> Panel:
-    def counted(key: str, noun: str, formula: Formula) -> Phrase:
+    def counted(key: str, word: str, formula: Formula) -> Phrase:
         count = tcp[key] or 0
-        return Phrase("{} {}", number_cell(count, formula), noun + "s" * (count != 1))
+        return Phrase("{} {}", number_cell(count, formula), noun(word, count, formula))
 
     retransmits, of_sent, recovery = _amounts(tcp, steps)
     resent = Phrase("{}", retransmits)

@@ -23,6 +23,7 @@ from mitrace.render.panels.steps import (
     of_processes,
     of_target,
 )
+from mitrace.render.panels.wordings import noun
 
 # Each stall's name, and the keys of its count and its time.
 STALLS: dict[Stall, tuple[str, str, str]] = {
@@ -95,7 +96,7 @@ def _order(order: Json, steps: Steps[Thp]) -> Phrase:
         "{} of {} {} at order {}",
         number_cell(order["successes"], row.sum(lambda it: it.got_page)),
         number_cell(order["stalls"], row.sum(Thp.count.of)),
-        "stall" if order["stalls"] == 1 else "stalls",
+        noun("stall", order["stalls"], row.sum(Thp.count.of)),
         str(order["order"]),
     )
 

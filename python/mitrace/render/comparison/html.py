@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from mitrace.model.account import PARTS
-from mitrace.model.comparison import CHANGED, Change, Comparison, Row
+from mitrace.model.comparison import CHANGED, Change, Comparison, Row, SideSummary
 from mitrace.render.comparison import panels, svg
 from mitrace.render.panels.panel import Panel
 from mitrace.render.web.flame_graph import flame_graph
-from mitrace.render.web.page import card, list_block, page, panel_block, verdict_block
-from mitrace.units import duration
+from mitrace.render.web.page import Header, card, list_block, page, panel_block, verdict_block
+from mitrace.units import duration, plural
 
 
 def render(comparison: Comparison) -> str:
@@ -27,19 +27,34 @@ def render(comparison: Comparison) -> str:
             panel_block(it)
             for it in (panels.captures(comparison), *panels.host_changes(comparison))
         ],
-        "Requests": list(map(panel_block, panels.request_time(comparison.requests))),
+        "Requests": list(map(_in_full, panels.request_time(comparison.requests))),
         "Account": [_marked(*table) for table in panels.full_account(comparison)],
         "Stacks": stacks,
         "Metrics": [_marked(panels.full_metrics(name, rows), rows) for name, rows in named.items()],
     }
-    return page(panels.headline(comparison), sections, panels.footer(comparison))
+    origin = " → ".join(dict.fromkeys(map(_origin, (comparison.before, comparison.after))))
+    return page(Header(panels.headline(comparison), origin, panels.footer(comparison)), sections)
+
+
+def _origin(side: SideSummary) -> str:
+    hosts = side.sources[0].host if side.hosts == 1 else plural(side.hosts, "host")
+    first, last = (side.sources[at].started[:10] for at in (0, -1))
+    return f"{hosts} · {first}" + f" to {last}" * (last != first)
+
+
+def _in_full(panel: Panel) -> Element:
+    """For a table in which any row may be the one that the verdict quotes."""
+    block = panel_block(panel)
+    for line in block.iterfind(".//tbody/tr"):
+        line.set("class", "stays")
+    return block
 
 
 def _marked(panel: Panel, rows: Sequence[Row | Change]) -> Element:
     block = panel_block(panel)
     for line, row in zip(block.iterfind(".//tbody/tr"), rows):
         if row.result in CHANGED:
-            line.set("class", row.result)
+            line.set("class", f"{row.result} stays")
     return block
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Optional
@@ -163,7 +164,10 @@ def full_waits(account: AccountChange) -> Panel:
         [
             it.label,
             *_times(it),
-            *(f"{write(old)} → {write(new)}" for _, old, new, write in _wait_figures(account, it)),
+            *(
+                _sorted_by(new, f"{write(old)} → {write(new)}")
+                for _, old, new, write in _wait_figures(account, it)
+            ),
             it.result,
         ]
         for it in account.waits
@@ -206,10 +210,13 @@ def full_metrics(name: str, rows: Sequence[Row]) -> Panel:
     columns = ["Metric", "Before", "After", "Change", "95% interval", "Result"]
     cells: list[list[Cell]] = [
         [
-            *_cells(row),
+            *_cells(row)[:-1],
+            _sorted_by(row.low, str(_cells(row)[-1])),
             row.result,
-            f"{row.n_before} / {row.n_after}",
-            f"{number(row.events_before)} / {number(row.events_after)}"
+            _sorted_by(row.n_after, f"{row.n_before} / {row.n_after}"),
+            _sorted_by(
+                row.events_after, f"{number(row.events_before)} / {number(row.events_after)}"
+            )
             if row.events_before is not None
             else "",
             row.note.value if row.note else "",
@@ -271,7 +278,14 @@ def _cells(row: Row) -> list[Cell]:
 
 
 def _change_cell(ratio: float | None, after: float) -> Figure:
-    return Figure(ratio, change if ratio is not None else lambda _: "new" * bool(after))
+    """What is new has grown by more than any ratio, and sorts so."""
+    if ratio is None:
+        return _sorted_by(sys.float_info.max, "new") if after else _sorted_by(None, "")
+    return Figure(ratio, change)
+
+
+def _sorted_by(value: float | None, text: str) -> Figure:
+    return Figure(value, lambda _: text)
 
 
 def _times(it: Change | Shift) -> list[Cell]:
@@ -288,7 +302,7 @@ def _account_cells(account: AccountChange, it: Change) -> list[Cell]:
         *[it.label] * bool(it.label),
         PART_WORDS[it.part],
         *_times(it),
-        Figure(it.low_ns, lambda _: f"{low} to {high}"),
+        _sorted_by(it.low_ns, f"{low} to {high}"),
         _share_cell(account, it),
         it.result,
         it.note.value if it.note else "",

@@ -76,10 +76,11 @@ def _row(name: str, account: Json, table: Steps[dict[str, Account]], key: str) -
     own = table.map(lambda accounts: accounts.get(key))
 
     def part_cell(part: Part) -> Figure:
-        return duration_cell(account["parts_ns"][part], own.sum(lambda it: it.parts_ns.get(part)))
+        spent = own.fitted(lambda it: it.parts_ns.get(part))
+        return duration_cell(account["parts_ns"][part], spent)
 
     return [
         name,
-        duration_cell(account["working_ns"], own.sum(lambda it: it.working_ns)),
+        duration_cell(account["working_ns"], own.fitted(lambda it: it.working_ns)),
         Breakdown({part: part_cell(part) for part in account["parts_ns"]}),
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cache
 
 from mitrace.model.report import Report
@@ -13,6 +14,7 @@ from mitrace.registry import reporting
 from mitrace.render.panels.account import accounted_share
 from mitrace.render.panels.panel import Cell, Figure, Panel, Phrase, duration_cell, percent_cell
 from mitrace.render.panels.steps import Steps, of_target, share
+from mitrace.render.panels.wordings import largest
 from mitrace.units import about, duration, percent, plural
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -96,24 +98,27 @@ def over_time(report: Report, probe: str) -> list[list[Cell]]:
     return [["Over time", "".join(BARS[round(rate / max(rates) * 7)] for rate in rates)]]
 
 
-def where(report: Report, probe: str) -> Panel:
+def where(report: Report, probe: str, keeps: Callable[[Stack], bool] = bool) -> Panel:
     stacks: Counter[Stack] = Counter()
     for stack, weight_ns in report.stacks[probe].items():
-        stacks[stack[1:]] += weight_ns
-    path_of = cache(lambda stack: without_line(innermost(stack[:-1])))
+        if keeps(stack):
+            stacks[stack[1:]] += weight_ns
+    path_of, bare = cache(lambda stack: innermost(stack[:-1])), cache(without_line)
 
-    def by_path(weights_ns: Counter[Stack]) -> dict[str, int]:
-        found: defaultdict[str, int] = defaultdict(int)
-        for stack, weight_ns in weights_ns.items():
-            found[path_of(stack)] += weight_ns
+    def by_path(weights_ns: Counter[Stack]) -> dict[str, Counter[str]]:
+        """Each path's time at each of its lines."""
+        found: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for stack in filter(keeps, weights_ns):
+            found[bare(path_of(stack))][path_of(stack)] += weights_ns[stack]
         return found
 
     paths_ns = of_target(report).map(lambda it: by_path(it.of_probe(probe).stacks))
-    sampled_ns = paths_ns.sum(lambda it: sum(it.values()))
+    sampled_ns = paths_ns.sum(lambda it: sum(sum(lines.values()) for lines in it.values()))
 
     def row(path: str, part: float) -> list[Cell]:
-        key = without_line(path)
-        return [percent_cell(part, share(paths_ns.sum(lambda it: it.get(key)), sampled_ns)), path]
+        lines_ns = paths_ns.map(lambda it: it.get(bare(path)))
+        of_all = share(lines_ns.sum(lambda it: sum(it.values())), sampled_ns)
+        return [percent_cell(part, of_all), largest(path, lines_ns)]
 
     paths = hot_paths(stacks)
     if not report.in_full:

@@ -38,7 +38,7 @@ def wall_time(report: Report) -> Panel:
     words = PARTS | {probe: it.words for probe, it in of_probes.items() if it}
 
     def row(part: str, ns: int) -> list[Cell]:
-        spent = times_ns.sum(lambda it: it[part])
+        spent = times_ns.fitted(lambda it: it[part])
         of_all = share(spent, times_ns.sum(lambda it: sum(it.values())))
         return [words[part], duration_cell(ns, spent), percent_cell(ratio(ns, wall_ns), of_all)]
 

@@ -37,12 +37,22 @@ def number_cell(count: float | None, formula: Formula | None = None) -> Figure:
     return Figure(count, units.number, formula)
 
 
+class Wording(NamedTuple):
+    """Words that depend on what was seen, such as the name of a lock's holder."""
+
+    text: str
+    formula: Formula | None = None  # without one, they are known only for the whole trace
+
+    def __str__(self) -> str:
+        return self.text
+
+
 class Phrase:
     """Words with figures in them. Each `{}` stands for one of `values`, which is where names go."""
 
-    def __init__(self, template: str, *values: str | Figure | Phrase) -> None:
+    def __init__(self, template: str, *values: str | Figure | Wording | Phrase) -> None:
         first, *rest = template.split("{}")
-        self.pieces: list[str | Figure] = [first]
+        self.pieces: list[str | Figure | Wording] = [first]
         for value, words in zip(values, rest):
             self.pieces += [*(value.pieces if isinstance(value, Phrase) else [value]), words]
 
@@ -69,7 +79,7 @@ class Breakdown(NamedTuple):
         )
 
 
-Cell = Union[str, Figure, Phrase, Breakdown]
+Cell = Union[str, Figure, Wording, Phrase, Breakdown]
 
 
 @dataclass

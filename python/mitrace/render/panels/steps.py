@@ -40,9 +40,10 @@ class Steps(Generic[Thing]):
     def sum(self, of: Callable[[Thing], float | None]) -> Formula:
         return cache(lambda: ["sum", *(round(it or 0) for it in self.map(of).each)])
 
-    def last(self, of: Callable[[Thing], int | None]) -> Formula:
-        """For a fact, of which the latest holds."""
-        return lambda: ["last", *self.map(of).each]
+    def fitted(self, of: Callable[[Thing], float | None]) -> Formula:
+        """For a time that is fitted to its step's totals, so that several add up only nearly."""
+        summed = self.sum(of)
+        return lambda: ["fitted", *summed()[1:]]
 
     def latency(self, figure: str, of: Callable[[Thing], Histogram]) -> Formula:
         """`figure` is `max`, or a percentile such as `p99`."""
@@ -58,12 +59,20 @@ class Steps(Generic[Thing]):
         return terms
 
 
+def quotient(amount: Formula, count: Formula) -> Formula:
+    return lambda: ["quotient", amount(), count()]
+
+
 def plus(one: Formula, other: Formula) -> Formula:
     return lambda: ["plus", one(), other()]
 
 
 def share(part: Formula, whole: Formula) -> Formula:
     return lambda: ["share", part(), whole()]
+
+
+def to_tenths(amount: Formula) -> Formula:
+    return lambda: ["to_tenths", amount()]
 
 
 def rest(part: Formula) -> Formula:
@@ -98,7 +107,7 @@ def cpu_ns(subject: Steps[Subject]) -> Formula:
 
 
 def own_cpu_ns(subject: Steps[Subject]) -> Formula:
-    return subject.sum(lambda it: ledger_of(it).own_cpu_ns)
+    return subject.fitted(lambda it: ledger_of(it).own_cpu_ns)
 
 
 def lifetime_ns(subject: Steps[Subject]) -> Formula:

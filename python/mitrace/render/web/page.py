@@ -7,48 +7,62 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from types import MappingProxyType
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
 from mitrace.model.report import Verdict
 from mitrace.render.advice import MENTION, Step, steps
-from mitrace.render.panels.panel import Panel
+from mitrace.render.panels.panel import Cell, Panel
 from mitrace.render.web.markup import assets, element, script
-from mitrace.render.web.tables import table
+from mitrace.render.web.tables import inline, table
+
+# The classes of what shows with all requests, and of what shows with only the slow ones.
+OF_ALL, OF_SLOW = "of-all", "of-slow"
+OF_WHOLE = "of-whole"  # it says that it does not follow what the reader has chosen
+
+SCRIPTS = ("timeline.js", "slowest.js", "tables.js", "scrolling.js", "flame_tree.js", "flame.js")
+STYLES = ("theme.css", "page.css", "charts.css", "latency.css", "flame.css")
+
+
+class Header(NamedTuple):
+    title: str
+    origin: str  # the host and the date
+    quality: str
+    caveats: Sequence[Cell] = ()
 
 
 def page(
-    title: str,
+    header: Header,
     sections: Mapping[str, Sequence[Element]],
-    footer: str = "",
-    caveats: Iterable[str] = (),
+    classes: Mapping[str, str] = MappingProxyType({}),
 ) -> str:
     """`sections` holds the blocks under each heading. One without blocks is left out.
 
     The blocks of the heading "" stand between the sections, and so can stay in view.
     """
     filled = {heading: blocks for heading, blocks in sections.items() if blocks}
-    links = (element("a", heading, href=f"#{_anchor(heading)}") for heading in filled if heading)
-    warnings = (element("p", caveat, class_="caveat") for caveat in caveats)
-    body = element(
-        "body",
-        element("nav", element("b", "mitrace"), *links),
-        element("header", element("h1", *_unbroken(title)), element("p", footer), *warnings),
-    )
+    nav = element("nav", element("b", "mitrace"))
+    body = element("body", nav, _header(header))
     for heading, blocks in filled.items():
-        section = element("section", element("h2", heading), *blocks, id=_anchor(heading))
-        body.extend([section] if heading else blocks)
-    code = script(body, "timeline.js", "tables.js", "flame_tree.js", "flame.js")
+        if not heading:
+            body.extend(blocks)
+            continue
+        style, anchor = classes.get(heading, ""), _anchor(heading)
+        nav.append(element("a", heading, href=f"#{anchor}", class_=style))
+        body.append(element("section", element("h2", heading), *blocks, id=anchor, class_=style))
+    code = script(body, *SCRIPTS)
     body.append(code)
-    style = assets("style", "theme.css", "page.css", "charts.css", "flame.css")
+    sheet = assets("style", *STYLES)
     # The browser itself then refuses the network, and any script or style but these two.
-    policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(code)}"
+    policy = f"default-src 'none'; style-src {_digest(sheet)}; script-src {_digest(code)}"
     head = element(
         "head",
         element("meta", charset="utf-8"),
         element("meta", http_equiv="Content-Security-Policy", content=policy),
         element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        element("title", f"mitrace: {title}"),
-        style,
+        element("title", f"mitrace: {header.title}"),
+        sheet,
     )
     html = tostring(element("html", head, body, lang="en"), "unicode", method="html")
     return f"<!DOCTYPE html>\n{html}\n"
@@ -84,6 +98,16 @@ def side_by_side(blocks: Iterable[Element]) -> list[Element]:
     return [row] if len(row) else []
 
 
+def _header(header: Header) -> Element:
+    return element(
+        "header",
+        element("h1", *_unbroken(header.title)),
+        element("p", header.origin, class_="origin"),
+        element("p", header.quality, class_=OF_WHOLE),
+        *(element("p", *inline(it), class_="caveat") for it in header.caveats),
+    )
+
+
 def _step(step: Step) -> tuple[Element, Element]:
     words = [element("p", *_with_code(step.text))] if step.text else []
     command = [element("code", step.command)] if step.command else []
@@ -106,6 +130,6 @@ def _anchor(heading: str) -> str:
     return heading.lower().replace(" ", "-")
 
 
-def _digest(inline: Element) -> str:
-    digest = hashlib.sha256((inline.text or "").encode()).digest()
+def _digest(embedded: Element) -> str:
+    digest = hashlib.sha256((embedded.text or "").encode()).digest()
     return f"'sha256-{base64.b64encode(digest).decode()}'"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
 from mitrace.model.account import PARTS
-from mitrace.render.panels.panel import Breakdown, Cell, Figure, Panel, Phrase
+from mitrace.render.names import printable
+from mitrace.render.panels.panel import Breakdown, Cell, Figure, Panel, Phrase, Wording
 from mitrace.render.web.markup import carrying, element
 from mitrace.units import plural
 
@@ -41,6 +42,11 @@ def inline(cell: Cell) -> list[Element | str]:
         return [part for piece in cell.pieces for part in inline(piece)]
     if isinstance(cell, Figure):
         return [showing(cell, element("span", str(cell), class_="value"))]
+    if isinstance(cell, Wording):
+        formula = _printable(cell.formula()) if cell.formula else None
+        if formula == ["text", printable(cell.text)]:
+            return [cell.text]
+        return [carrying({"formula": formula}, element("span", cell.text, class_="wording"))]
     if isinstance(cell, Breakdown):
         parts = [{"part": it, "words": PARTS[it], **_data(ns)} for it, ns in cell.parts.items()]
         return [carrying(parts, element("span", str(cell), class_="breakdown"))]
@@ -55,6 +61,12 @@ def _data(figure: Figure) -> dict[str, object]:
     if figure.formula and figure.value is not None:
         return {"value": figure.value, "unit": figure.unit.__name__, "formula": figure.formula()}
     return {"value": figure.value}
+
+
+def _printable(term: object) -> object:
+    if isinstance(term, list):
+        return list(map(_printable, term))
+    return printable(term) if isinstance(term, str) else term
 
 
 def _cell(tag: str, cell: Cell, kind: str = "") -> Element:

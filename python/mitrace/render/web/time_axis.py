@@ -57,3 +57,8 @@ class TimeAxis:
 
 def margin_label(text: str, y_px: float) -> Element:
     return element("text", text, x=-6, y=y_px + 4, text_anchor="end")
+
+
+def plot(height_px: int, *marks: Element) -> Element:
+    backdrop = element("rect", width="100%", height="100%", class_="backdrop")
+    return element("svg", backdrop, *marks, class_="plot", height=height_px)

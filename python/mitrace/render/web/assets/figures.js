@@ -1,4 +1,4 @@
-// Figures as units.py writes them, and the formulas of panels/steps.py.
+// Figures as units.py writes them, and the formulas of panels/steps.py and panels/wordings.py.
 
 /** Like Python, which rounds a tie to the even digit. */
 function fixed(value, decimals) {
@@ -35,7 +35,7 @@ const UNITS = {
 };
 
 const sum = (numbers) => numbers.reduce((total, it) => total + it, 0);
-const inStretch = (steps) => steps.slice(stretch.first, stretch.end);
+const inStretch = (steps) => (stretch ? steps.slice(stretch.first, stretch.end) : steps);
 
 /** As in model/histogram.py. */
 function bucketStart(bucket) {
@@ -59,12 +59,46 @@ function quantile(share, longest, ...steps) {
 
 const divided = (part, whole) => (whole > 0 ? part / whole : 0);
 
+/** Of pairs of a name and a formula, those that have an amount, the largest first. */
+function ranked(terms) {
+  const amounts = terms.map(([name, amount]) => [name, workOut(amount)]);
+  return amounts.filter((it) => it[1] > 0).sort((one, other) => other[1] - one[1]);
+}
+
+/** Each process has its words, and then the amounts by which it ranks. */
+function ofHeaviest(otherwise, ...processes) {
+  const told = processes.map((terms) => terms.map(workOut)).filter(([words]) => words);
+  const byWeight = (one, other) => other.slice(1).map((it, at) => it - one[at + 1]).find(Boolean) ?? 0;
+  return told.sort(byWeight)[0]?.[0] ?? otherwise;
+}
+
+function leading(unit, most, least, leastOfFirst, ...terms) {
+  const first = ranked(terms).slice(0, most);
+  const large = first.filter(([, amount]) => amount >= Math.max(least, leastOfFirst * first[0][1]));
+  return large.map(([name, amount]) => `${name} ${UNITS[unit](amount)}`).join(", ") || "none";
+}
+
 const OPERATIONS = {
+  text: (words) => words,
+  noun: (word, count) => (workOut(count) === 1 ? word : `${word}s`),
+  of_heaviest: ofHeaviest,
+  leading,
+  largest(ifMore, ...terms) {
+    const [first, second] = ranked(terms);
+    return (first?.[0] ?? "") + (second ? ifMore : "");
+  },
+  listing(most, things, ...terms) {
+    const names = ranked(terms).map(([name]) => name);
+    return names.length > most ? `${names.length} ${things}` : names.join(", ") || `no ${things}`;
+  },
   sum: (...steps) => sum(inStretch(steps)),
+  fitted: (...steps) => sum(inStretch(steps)),
+  quotient: (amount, count) => (workOut(count) ? workOut(amount) / workOut(count) : null),
   max: (...steps) => Math.max(...inStretch(steps)) || null,
   last: (...steps) => inStretch(steps).findLast((it) => it !== null) ?? 0,
   quantile,
-  plus: (one, other) => workOut(one) + workOut(other),
+  plus: (...terms) => sum(terms.map(workOut)),
+  to_tenths: (amount) => Number(workOut(amount).toFixed(1)),
   least: (one, other) => Math.min(workOut(one), workOut(other)),
   product: (one, other) => workOut(one) * workOut(other),
   share: (part, whole) => Math.min(1, Math.max(0, divided(workOut(part), workOut(whole)))),
@@ -74,6 +108,12 @@ const OPERATIONS = {
 
 function workOut([operation, ...terms]) {
   return OPERATIONS[operation](...terms);
+}
+
+/** Whether a report of the stretch, which fits its estimates to the totals anew, may differ a little. */
+function isRough(formula) {
+  const isFitted = (term) => Array.isArray(term) && (term[0] === "fitted" || term.some(isFitted));
+  return stretch !== null && stretch.end - stretch.first > 1 && isFitted(formula);
 }
 
 /** Of the stretch, if it can be had. Null if nothing was measured. */

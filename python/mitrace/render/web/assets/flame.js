@@ -31,7 +31,7 @@ class FlameGraph {
     this.invert.onchange = () =>
       visit({ [this.key("inverted")]: this.invert.checked ? "1" : "", [this.key("zoom")]: "" });
     this.reset = make("button", { onclick: () => this.zoom(this.root) }, "Reset zoom");
-    this.deeper = make("button", { className: "deeper", onclick: () => this.showAllRows() });
+    this.deeper = make("button", { className: "deeper", onclick: () => this.deepen() });
     this.found = make("output");
     this.canvas = make("div", { className: "frames" });
     this.detail = make("p", { className: "flame-detail" });
@@ -68,7 +68,7 @@ class FlameGraph {
   listen() {
     const { canvas } = this;
     const nodeOf = (event) => event.target.closest(".frame")?.flameNode;
-    canvas.onclick = (event) => nodeOf(event) && this.zoom(nodeOf(event), true);
+    canvas.onclick = (event) => nodeOf(event) && this.zoom(nodeOf(event));
     canvas.onmouseover = (event) => this.describe(nodeOf(event));
     canvas.onmouseleave = () => this.describe(document.activeElement?.flameNode);
     canvas.addEventListener("focusin", (event) => this.describe(nodeOf(event)));
@@ -79,6 +79,8 @@ class FlameGraph {
       this.moveTo(this.root);
     };
     addEventListener("resize", () => this.show());
+    addEventListener("beforeprint", () => ((this.isPrinted = true), this.show()));
+    addEventListener("afterprint", () => ((this.isPrinted = false), this.show()));
   }
 
   press(event, node) {
@@ -92,8 +94,8 @@ class FlameGraph {
       },
       ArrowLeft: () => this.moveTo(row[row.indexOf(node) - 1]),
       ArrowRight: () => this.moveTo(row[row.indexOf(node) + 1]),
-      Enter: () => this.zoom(node, true),
-      " ": () => this.zoom(node, true),
+      Enter: () => this.zoom(node),
+      " ": () => this.zoom(node),
       "/": () => this.input.select(),
     }[event.key];
     if (action) event.preventDefault();
@@ -104,14 +106,21 @@ class FlameGraph {
     this.boxes.get(node)?.focus(options);
   }
 
-  zoom(node, keepKeys) {
+  zoom(node) {
     visit({ [this.key("zoom")]: node.path });
-    if (keepKeys) this.moveTo(node, { preventScroll: true });
+    this.moveTo(node, { preventScroll: true });
   }
 
   showAllRows() {
     this.showsAllRows = true;
     this.show();
+  }
+
+  /** The button goes, so the keys move to the first frame that it hid. */
+  deepen() {
+    const { lastRow } = this;
+    this.showAllRows();
+    this.moveTo([...this.boxes.keys()].find((it) => it.depth > lastRow), { preventScroll: true });
   }
 
   isChosen() {
@@ -121,7 +130,7 @@ class FlameGraph {
   show() {
     const [zoom, query, inverted] = ["zoom", "search", "inverted"].map((it) => address.get(this.key(it)) ?? "");
     const grown = JSON.stringify([stretch, inverted]);
-    const drawn = JSON.stringify([grown, zoom, query, innerWidth, this.showsAllRows]);
+    const drawn = JSON.stringify([grown, zoom, query, innerWidth, slowOnly, this.showsAllRows, this.isPrinted]);
     if (grown !== this.grown) this.root = flameTree(this.data, inverted);
     if (drawn === this.drawn) return;
     Object.assign(this, { grown, drawn, focus: this.root.find(zoom) });
@@ -154,7 +163,8 @@ class FlameGraph {
     const { focus } = this;
     const graphPx = this.canvas.clientWidth || innerWidth;
     const labelled = focus.deepestOfWidth((MIN_LABEL_PX / graphPx) * focus.width);
-    const usualRow = Math.min(focus.depth + FIRST_DEPTH, labelled + SPARE_ROWS);
+    // Paper has no button for the rest, so it gets every row that can be read.
+    const usualRow = Math.min(this.isPrinted ? Infinity : focus.depth + FIRST_DEPTH, labelled + SPARE_ROWS);
     const lastRow = (this.lastRow = this.showsAllRows ? Infinity : usualRow);
     this.boxes.clear();
     const place = (node, left, share) => {

@@ -2,21 +2,13 @@
 
 const FIRST_ROWS = 10;
 const FILTER_FROM_ROWS = 5;
+const ROUGH = "An estimate, summed step by step. A report of this stretch may differ a little.";
 const MIN_PART_SHARE = 0.01; // as in panels/panel.py
-
-/** For a widget that changes only with the stretch. */
-class Narrowing {
-  show() {
-    const key = JSON.stringify(stretch);
-    if (key !== this.shown) this.narrow();
-    this.shown = key;
-  }
-}
 
 class Figure extends Narrowing {
   constructor(node) {
     super();
-    Object.assign(this, { node, data: carried(node), whole: node.textContent, shown: "null" });
+    Object.assign(this, { node, data: carried(node), whole: node.textContent });
     node.figure = this;
     this.value = this.data.value;
   }
@@ -28,12 +20,29 @@ class Figure extends Narrowing {
       node.value = this.value;
     } else if (data.formula) {
       const narrowed = this.value === null ? "n/a" : UNITS[data.unit](this.value);
-      node.textContent = stretch ? narrowed : this.whole;
+      const text = stretch ? narrowed : this.whole;
+      if (node.textContent !== text) node.textContent = text;
+      mark(node, "rough", Boolean(this.value) && isRough(data.formula), ROUGH);
     } else if (data.value !== null) {
-      node.classList.toggle("whole", stretch !== null);
-      node.title = stretch ? "Of the whole trace" : "";
+      mark(node, "whole", stretch !== null, "Of the whole trace");
     }
   }
+}
+
+class Wording extends Narrowing {
+  constructor(node) {
+    super();
+    Object.assign(this, { node, whole: node.textContent }, carried(node));
+  }
+
+  narrow() {
+    if (this.formula) this.node.textContent = stretch ? workOut(this.formula) : this.whole;
+    else mark(this.node, "whole", stretch !== null, "Of the whole trace");
+  }
+}
+
+function mark(node, style, isOn, title) {
+  if (node.classList.contains(style) !== isOn) node.title = node.classList.toggle(style) ? title : "";
 }
 
 class Breakdown extends Narrowing {
@@ -51,6 +60,7 @@ class Breakdown extends Narrowing {
     for (const it of large) {
       bar.appendChild(make("i", { className: it.part, title: words(it) })).style.flex = it.ns / wholeNs;
     }
+    mark(this.node, "rough", wholeNs > 0 && isRough(this.parts[0].formula), ROUGH);
     large.sort((one, other) => other.ns - one.ns);
     this.node.replaceChildren(bar, large.slice(0, 3).map(words).join(", "));
   }
@@ -70,7 +80,9 @@ class Table extends Narrowing {
     this.heads.forEach((head, column) => {
       if (head.textContent === "" || this.rows.length < 2) return;
       const onclick = () => this.sortBy(column);
-      head.replaceChildren(make("button", { title: "Sort", onclick }, head.textContent));
+      // A browser that repeats the headings on each sheet of paper leaves their buttons out.
+      const printed = make("span", { className: "printed" }, head.textContent);
+      head.replaceChildren(make("button", { title: "Sort", onclick }, head.textContent), printed);
     });
 
     const oninput = () => this.narrow();
@@ -123,14 +135,15 @@ class Table extends Narrowing {
     const present = (order ? this.sorted(order) : this.rows).filter((row) => !stretch || happened(row));
     const query = this.filter.value.trim().toLowerCase();
     const found = present.filter((row) => row.node.textContent.toLowerCase().includes(query));
-    const shown = this.showsAll ? found : found.slice(0, FIRST_ROWS);
+    const first = found.filter((row, at) => at < FIRST_ROWS || row.node.classList.contains("stays"));
+    const shown = this.showsAll ? found : first;
     this.body.replaceChildren(...shown.map((row) => row.node));
 
     const counted = `${UNITS.number(shown.length)} of ${UNITS.number(present.length)} rows`;
     this.status.textContent = shown.length < present.length ? counted : "";
     if (stretch && present.length === 0) this.status.textContent = "Nothing in this stretch";
     this.more.textContent = this.showsAll ? "Show fewer" : `Show all ${UNITS.number(found.length)}`;
-    this.more.hidden = found.length <= FIRST_ROWS;
+    this.more.hidden = found.length === first.length;
   }
 }
 
@@ -139,4 +152,4 @@ function happened({ node, figures }) {
   return narrowed.length === 0 || narrowed.some((it) => it.value) || node.querySelector(".stacked i");
 }
 
-WIDGETS.set(".value", Figure).set(".breakdown", Breakdown).set("table.rows", Table);
+WIDGETS.set(".value", Figure).set(".wording", Wording).set(".breakdown", Breakdown).set("table.rows", Table);

@@ -7,15 +7,28 @@ class Timeline {
     Object.assign(this, { node }, carried(node));
     this.steps = this.times.length - 1;
     this.status = make("output");
-    this.reset = make("button", { onclick: () => visit(this.keys(0, this.steps)) }, "Whole trace");
-    node.append(make("p", { className: "stretch" }, this.status, this.reset));
+    this.reset = make("button", { onclick: () => this.widen() }, "Whole trace");
+    const controls = node.appendChild(make("p", { className: "stretch" }, this.status, this.reset));
+    if (this.slowNs) controls.append(this.choiceOfRequests());
     this.veils = Array.from(document.querySelectorAll(".plot"), (plot) => this.enliven(plot));
-    const plot = Object.assign(node.querySelector(".plot"), {
+    this.plot = Object.assign(node.querySelector(".plot"), {
       tabIndex: 0,
       role: "application",
       ariaLabel: TIMELINE_HINT,
     });
-    plot.onkeydown = (event) => this.press(event);
+    this.plot.onkeydown = (event) => this.press(event);
+  }
+
+  choiceOfRequests() {
+    this.onlySlow = make("input", { type: "checkbox" });
+    this.onlySlow.onchange = () => visit({ only: this.onlySlow.checked ? "slow" : "" });
+    return make("label", { className: "only-slow" }, this.onlySlow, "Only slow ", make("span", {}, "requests"));
+  }
+
+  /** The button goes, so the keys move to the chart. */
+  widen() {
+    visit(this.keys(0, this.steps));
+    this.plot.focus({ preventScroll: true });
   }
 
   /** Gives the two rectangles that dim what is outside the stretch. */
@@ -52,7 +65,7 @@ class Timeline {
 
   press(event) {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (event.key === "Escape") this.reset.click();
+    if (event.key === "Escape") this.widen();
     if (!by || event.altKey) return;
     event.preventDefault();
     let { first, end } = stretch ?? (by > 0 ? { first: -1, end: 0 } : { first: this.steps, end: this.steps + 1 });
@@ -71,6 +84,10 @@ class Timeline {
     const to = this.times.lastIndexOf(address.get("to"));
     const end = to < 0 ? this.steps : to;
     stretch = first < end && end - first < this.steps ? { first, end } : null;
+    slowOnly = Boolean(this.slowNs) && address.get("only") === "slow";
+    // Now, since what shows must have its width before anything is drawn in it.
+    document.documentElement.classList.toggle("slow-only", slowOnly);
+    document.documentElement.classList.toggle("chosen", slowOnly || stretch !== null);
   }
 
   isChosen() {
@@ -86,12 +103,13 @@ class Timeline {
       after.setAttribute("width", `${100 - place(end)}%`);
     }
     this.reset.hidden = !stretch;
+    if (this.onlySlow) this.onlySlow.checked = slowOnly;
     this.node.classList.toggle("narrowed", stretch !== null);
     if (!stretch) return this.status.replaceChildren(TIMELINE_HINT);
     this.status.replaceChildren(
       make("b", {}, UNITS.duration(this.offsets[end] - this.offsets[first])),
       make("code", {}, `--from ${this.times[first]} --to ${this.times[end]}`),
-      make("span", {}, "Verdicts and grey figures are of the whole trace."),
+      make("span", {}, "Grey italics are of the whole trace."),
     );
   }
 }

@@ -10,7 +10,18 @@ const widgets = [];
 let address = new URLSearchParams();
 /** The chosen steps, as `{first, end}` where `end` is one past the last. Null for all of them. */
 let stretch = null;
+/** Whether only the slow requests are shown. */
+let slowOnly = false;
 let carried = () => undefined;
+
+/** For a widget that changes only with the stretch, or with the choice of requests. */
+class Narrowing {
+  show() {
+    const key = JSON.stringify([stretch, slowOnly]);
+    if (key !== this.shown) this.narrow();
+    this.shown = key;
+  }
+}
 
 function make(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElementNS(XHTML, tag), properties);

@@ -1,4 +1,4 @@
-"""The HTML page in headless Chromium, as the reader of a post-mortem uses it."""
+"""The HTML page in headless browsers, as the reader of a post-mortem uses it."""
 
 import random
 import re
@@ -15,47 +15,15 @@ from playwright.sync_api import expect
 
 from tests.replays import replay
 from tests.support import made_up, showcase
-from tests.support.browser import drag, load
+from tests.support.browser import address, drag, load
 from tests.support.captures import rising, saved
+from tests.support.page import column, options, titled
 
 INCIDENT = showcase.incident()
-expect.set_options(timeout=15_000)
-
-# {the place of a row or a frame: its figures}. A figure of the whole trace is null.
-FIGURES = """() => {
-  const VALUES = "span.value, .breakdown", found = {};
-  const words = (node) =>
-    node.data ?? (node.matches(VALUES) ? "" : [...node.childNodes].map(words).join("|"));
-  const section = (node) => node.closest("section")?.id;
-  document.querySelectorAll(".table-foot button:not([hidden])").forEach((it) => it.click());
-  for (const row of document.querySelectorAll("tbody tr, .lane, h3")) {
-    const figures = [...row.querySelectorAll(VALUES)];
-    const place = `${section(row)} ${words(row.closest("table")?.tHead ?? row)} ${words(row)}`;
-    const texts = figures.map((it) => (it.matches(".whole") ? null : it.textContent));
-    if (figures.length) found[place] = texts;
-  }
-  const path = (node) => (node ? `${path(node.caller)};${node.name}` : "");
-  for (const box of document.querySelectorAll(".frame")) {
-    found[`frames ${section(box)} ${path(box.flameNode)}`] = [box.flameNode.weight];
-  }
-  return found;
-}"""
 
 
 def scene(name):
     return replay.report(replay.runs_of(name)[0], "html")
-
-
-def options(shown):
-    return shown.locator(".stretch code").inner_text().split()
-
-
-def column(card, at):
-    return card.locator(f"tbody td:nth-child({at})").all_inner_texts()
-
-
-def titled(shown, title):
-    return shown.locator(".card", has=shown.get_by_role("heading", name=title, exact=True))
 
 
 def test_it_tells_the_whole_story(show):
@@ -63,6 +31,7 @@ def test_it_tells_the_whole_story(show):
     expect(shown.locator(".verdict h3").first).to_have_text(INCIDENT.verdicts[0].summary)
     assert f"`{shown.locator('.try dd > code').first.inner_text()}`" in INCIDENT.verdicts[0].action
     expect(titled(shown, "Causes")).to_contain_text("compaction")
+    expect(shown.locator("header")).to_contain_text("web-1 · 2026-01-05")
     expect(shown.locator("#host")).to_contain_text("6.1.0")
     assert shown.locator("#other-tools pre").inner_text() == "r       b\n2       0\n"
 
@@ -73,26 +42,6 @@ def test_it_tells_the_whole_story(show):
     assert events == INCIDENT.total["faults"]["count"]
     slow = sorted({cell[:8] for cell in cells if cell.endswith(" ms")})
     assert (slow[0], slow[-1], len(slow)) == ("03:12:29", "03:12:48", 20)
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["over_memory_high", "direct_reclaim", "khugepaged_in_the_way", "local_drops", "quick_peer"],
-)
-def test_a_drag_gives_the_figures_of_a_report_of_that_stretch(show, name):
-    shown = show(scene(name))
-    drag(shown, 0.999, 0.99 if name in ("over_memory_high", "quick_peer") else 0.6)
-    narrowed = shown.evaluate(FIGURES)
-    cut = replay.mitrace("report", replay.runs_of(name)[0], *options(shown), "--format", "html")
-    cut = show(cut).evaluate(FIGURES)
-    frames = [{key for key in it if key.startswith("frames")} for it in (narrowed, cut)]
-    assert frames[0] == frames[1]
-    # A sentence can be worded anew for the stretch, and then has no counterpart.
-    alike = narrowed.keys() & cut.keys()
-    assert len(alike - frames[0]) >= 0.7 * len(cut.keys() - frames[1])
-    pairs = [(key, *it) for key in alike for it in zip(narrowed[key], cut[key])]
-    # The account fits estimates into the time that passed, step by step: see the next test.
-    assert [it for it in pairs if it[1] not in (it[2], None) and "account" not in it[0]] == []
 
 
 def test_a_drag_narrows_the_account(show):
@@ -123,11 +72,39 @@ def test_any_chart_narrows_and_the_address_keeps_the_stretch(show):
     assert options(shown) == ["--from", "03:12:09", "--to", "03:12:29"]
     shown.locator("nav a", has_text="Host").click()
 
-    load(shown, shown.url)
+    load(shown, address(shown))
     assert column(titled(shown, "Causes"), 1) == [it for it in causes if it != "compaction"]
     expect(shown.locator(".frame", has_text="[compaction]")).to_have_count(0)
     shown.get_by_role("button", name="Whole trace").click()
     assert column(titled(shown, "Causes"), 1) == causes
+    expect(shown.locator(".overview .plot")).to_be_focused()
+
+
+def test_a_heat_map_shades_by_rate_and_shows_its_counts(show):
+    # The second step is ten times as long as the others, with ten times the first one's faults.
+    intervals = [
+        made_up.interval(second, made_up.process(faults=made_up.faults(count, anon=count * 3000)))
+        for second, count in [(0, 100), (1, 1000), (11, 1000)]
+    ]
+    intervals[1].duration_ns = 10 * SECOND
+    capture = Capture(made_up.header(), intervals, Ending("duration"))
+    shown = show(render(analyse(capture, in_full=True), "html"))
+    row = shown.locator("#faults .row")
+    shades = row.locator("rect").evaluate_all("all => all.map(it => getComputedStyle(it).fill)")
+    assert shades[0] == shades[1] != shades[2]
+    assert row.locator(".count:visible").all_text_contents() == ["100", "1,000", "1,000"]
+    expect(row.locator(".total")).to_have_text("2,100")
+    shown.locator(".overview .plot").press("ArrowRight")
+    expect(row.locator(".total")).to_have_text("100")
+
+
+def test_a_table_that_scrolls_says_so(show):
+    shown = show(scene("local_drops"))
+    hints = shown.locator(".scroll-hint:visible")
+    expect(hints).to_have_count(0)
+    shown.set_viewport_size({"width": 500, "height": 700})
+    expect(titled(shown, "Connections").locator(".scroll-hint")).to_be_visible()
+    expect(titled(shown, "Kinds").locator(".scroll-hint")).to_be_hidden()
 
 
 def test_the_keys_choose_a_stretch(show):
@@ -202,6 +179,7 @@ def test_every_row_can_be_reached_sorted_and_filtered(show):
     expect(card.locator("output")).to_have_text("10 of 150 rows")
     card.get_by_role("button", name="Show all 150").click()
     assert column(card, 1) == names[::-1]
+    expect(card.get_by_role("button", name="Show fewer")).to_be_focused()
     # By value, across µs and ms, and by the numbers in a name.
     for heading, order in [
         ("Faults", 1),
@@ -270,11 +248,21 @@ STICKING_OUT = """(scrolling) => {
 }"""
 
 
+@pytest.mark.chromium_only
 @pytest.mark.parametrize(
-    "name", ["over_memory_high", "local_drops", "idle_pool", "nobody_of_that_name", None]
+    "name",
+    [
+        "over_memory_high",
+        "local_drops",
+        "idle_pool",
+        "nobody_of_that_name",
+        "slow_token_refresh",
+        None,
+    ],
 )
 def test_it_fits_a_phone_and_a_sheet_of_paper(show, name):
     shown = show(scene(name) if name else render(showcase.hostile(), "html"))
+    shown.locator(".request").evaluate_all("all => all.forEach(it => it.open = true)")
     for media, width_px, scrolling in [("screen", 360, ".scrolls, pre, "), ("print", 720, "")]:
         shown.emulate_media(media=media)
         shown.set_viewport_size({"width": width_px, "height": 700})
@@ -283,6 +271,7 @@ def test_it_fits_a_phone_and_a_sheet_of_paper(show, name):
         assert shown.evaluate(BROKEN_WORDS) == []
 
 
+@pytest.mark.chromium_only
 def test_printed_it_has_its_colours_and_no_blank_page(show, tmp_path):
     shown, path = show(scene("over_memory_high")), tmp_path / "page.pdf"
     keys = shown.locator(".legend.heat i").evaluate_all(

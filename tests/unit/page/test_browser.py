@@ -1,7 +1,8 @@
-"""Flame graphs, on the page and as an SVG file, in headless Chromium."""
+"""Flame graphs, on the page and as an SVG file, in headless browsers."""
 
 import colorsys
 import re
+import subprocess
 from collections import Counter
 
 import pytest
@@ -10,16 +11,16 @@ from mitrace.model.stacks import FRAME_KINDS
 from mitrace.render import render
 from mitrace.render.flame import flame_stacks
 from mitrace.render.names import printable
+from mitrace.render.panels.panel import Panel
 from mitrace.render.web.flame_graph import flame_graph, svg_file
-from mitrace.render.web.page import card, page
+from mitrace.render.web.page import Header, card, page, panel_block
 from playwright.sync_api import expect
 
 from tests.support import showcase
-from tests.support.browser import load, tab
+from tests.support.browser import address, load, tab
 
 INCIDENT = showcase.incident()
 both_formats = pytest.mark.parametrize("suffix", ["html", "svg"])
-expect.set_options(timeout=15_000)
 
 
 def frame(shown, name):
@@ -59,6 +60,7 @@ def test_a_click_zooms_and_reset_undoes_it(show, suffix):
 
     shown.locator(".flame-toolbar button").click()
     assert width_share(shown, "mysqlnd_fetch_into") == mysql
+    assert focused(shown) == "all"
 
 
 @both_formats
@@ -103,7 +105,7 @@ def test_a_link_shares_the_view_and_back_undoes_a_zoom(show, suffix):
     shown.get_by_label("Search").fill("/mysql|a&b=c#%/")
     frame(shown, "[compaction]").click()
     view = shown.locator(".frames").inner_text(), shown.locator(".flame output").inner_text()
-    link = shown.url
+    link = address(shown)
     shown.go_back()
     expect(shown.locator(".flame-toolbar button")).to_be_disabled()
 
@@ -140,7 +142,7 @@ def test_the_keys_reach_and_zoom_frames(show, suffix):
     shown.keyboard.press("/")
     expect(shown.get_by_label("Search")).to_be_focused()
     shown.keyboard.press("Escape")
-    assert (focused(shown), "#" in shown.url.rstrip("#")) == ("all", False)
+    assert (focused(shown), "#" in address(shown).rstrip("#")) == ("all", False)
 
 
 def test_frames_show_their_kind_their_lines_and_that_they_were_inlined(show):
@@ -165,7 +167,7 @@ def test_frames_show_their_kind_their_lines_and_that_they_were_inlined(show):
 def test_a_graph_is_as_tall_as_what_it_shows(show):
     deep = tuple(f"deep{at}" for at in range(100))
     stacks = {("app", "flat"): 6000, ("app", *deep): 4000, ("app", "hair", *deep, *deep): 1}
-    shown = show(page("Deep", {"Graph": [card("", flame_graph(stacks, "Deep"))]}))
+    shown = show(page(Header("Deep", "", ""), {"Graph": [card("", flame_graph(stacks, "Deep"))]}))
 
     def blank_px():
         return shown.locator(".card").evaluate("""card => card.scrollHeight - Math.max(
@@ -175,14 +177,30 @@ def test_a_graph_is_as_tall_as_what_it_shows(show):
     assert blank_px() < 100
     shown.get_by_text("Show all 102 rows").click()
     expect(frame(shown, "deep99")).to_be_visible()
+    assert focused(shown) == "deep39"
     assert blank_px() < 100
     frame(shown, "flat").click()
     assert blank_px() < 100
 
 
+@pytest.mark.chromium_only
+def test_printed_a_graph_has_all_its_rows_and_each_sheet_its_headings(show, tmp_path):
+    graph = flame_graph({("app", *(f"deep{at}" for at in range(100))): 1}, "Deep")
+    panel = Panel("Long", [[f"row{at}", "x"] for at in range(150)], ["Heading", "Other"])
+    shown = show(page(Header("Deep", "", ""), {"All": [card("", graph), panel_block(panel)]}))
+    shown.get_by_role("button", name="Show all 150").click()
+    shown.pdf(path=tmp_path / "page.pdf", format="A4")
+    text = subprocess.check_output(["pdftotext", tmp_path / "page.pdf", "-"], text=True)
+    assert set(re.findall(r"deep\d+", text)) == {f"deep{at}" for at in range(100)}
+    with_rows = [sheet for sheet in text.split("\f") if re.search(r"row\d", sheet)]
+    assert len(with_rows) > 1
+    assert [sheet.count("Heading") for sheet in with_rows] == [1] * len(with_rows)
+    expect(frame(shown, "deep99")).to_be_hidden()
+
+
 def test_a_tower_too_narrow_to_read_is_cut_short_until_asked_for(show):
     stacks = {("app", "flat"): 990, ("app", *(f"deep{at}" for at in range(30))): 10}
-    shown = show(page("Thin", {"Graph": [card("", flame_graph(stacks, "Thin"))]}))
+    shown = show(page(Header("Thin", "", ""), {"Graph": [card("", flame_graph(stacks, "Thin"))]}))
     assert shown.locator(".frames").bounding_box()["height"] <= 6 * 20
     shown.get_by_text("Show all 32 rows").click()
     expect(shown.get_by_label("deep29")).to_be_visible()
@@ -199,6 +217,7 @@ def test_hostile_names_stay_text(show, suffix):
     assert shown.locator("img").count() == 0
 
 
+@pytest.mark.chromium_only
 @both_formats
 def test_without_its_script_it_is_still_a_flame_graph(browser, tmp_path, suffix):
     path = tmp_path / f"report.{suffix}"
