@@ -1,6 +1,7 @@
-"""The README's picture of the HTML page, from a capture of a guest in which a shop falls sick.
+"""The pictures of the HTML page, each from a capture of a guest.
 
-With `--record`, it first stages that anew.
+The README's is of a server's slow requests. The other is of a stretch in which a shop falls sick,
+which `--record` first stages anew.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from playwright.sync_api import Page
+
 from scripts.support.cache import CHECKOUT
 from tests.replays.record import ENTER, GUEST_OUT, refuse_our_paths
 from tests.support.browser import chromium, drag, load, tab
@@ -20,12 +23,16 @@ from tests.vm.guest import Guest
 from tests.vm.machine import in_guest
 
 CAPTURE = Path(__file__).with_name("shop.mitrace")
-PICTURE = CHECKOUT / "docs/pictures/page.png"
+SERVER = CHECKOUT / "tests/replays/captures/slow_token_refresh.mitrace"
+PICTURES = CHECKOUT / "docs/pictures"
+WINDOW = {"width": 1100, "height": 1700}
 CALM_S, SICK_S = 8, 14
 SETTLING_S = 18  # left out: an emulated guest takes that long to read its symbols
 GRAPH_PX = 288  # the first flame graph, down to PHP's frames
-# What lies between the account and the first flame graph, for which the picture has no room.
-LEFT_OUT = "#notes, #timeline, #account .cards, .verdict:not(:first-of-type)"
+STACK_FRAMES = 6  # of the slowest request's
+# What the pictures have no room for.
+NOT_WITH_LATENCY = ".caveat, .speeds tbody tr:nth-child(n + 5)"
+NOT_IN_A_STRETCH = "#notes, #timeline, #account .cards, .verdict:not(:first-of-type)"
 
 
 def stage() -> None:
@@ -52,21 +59,38 @@ def record() -> None:
 
 
 def draw() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        chromium() as browser,
-        tab(browser, viewport={"width": 1100, "height": 1400}) as shown,
-    ):
-        page = Path(folder, "page.html")
-        made = mitrace("report", CAPTURE, "--from", f"{SETTLING_S}s", "--format", "html")
-        page.write_text(made.stdout, encoding="utf-8")
-        load(shown, page.as_uri())
-        whole_s = 2 * CALM_S + SICK_S
-        drag(shown, (CALM_S + 1) / whole_s, (CALM_S + SICK_S - 1) / whole_s)
-        shown.locator(LEFT_OUT).evaluate_all("all => all.forEach(it => it.remove())")
-        graph = shown.locator(".frames").first.bounding_box()
-        bottom_px = graph["y"] + GRAPH_PX
-        shown.screenshot(path=PICTURE, clip={"x": 0, "y": 0, "width": 1100, "height": bottom_px})
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        for name, arguments, arrange in [
+            ("page", [SERVER], show_the_slowest),
+            ("stretch", [CAPTURE, "--from", f"{SETTLING_S}s"], show_the_sale),
+        ]:
+            page = Path(folder, f"{name}.html")
+            made = mitrace("report", *arguments, "--format", "html")
+            page.write_text(made.stdout, encoding="utf-8")
+            with tab(browser, viewport=WINDOW) as shown:
+                bottom_px = arrange(load(shown, page.as_uri()))
+                clip = {"x": 0, "y": 0, "width": WINDOW["width"], "height": bottom_px}
+                shown.screenshot(path=PICTURES / f"{name}.png", clip=clip)
+
+
+def show_the_slowest(shown: Page) -> float:
+    """Each of these gives the height of its picture."""
+    shown.locator(".request > summary time").first.click()
+    remove(shown, f"{NOT_WITH_LATENCY}, .stack li:nth-child(n + {STACK_FRAMES + 1})")
+    shown.mouse.move(0, 0)
+    third = shown.locator(".request").nth(2).bounding_box()
+    return third["y"] + third["height"]
+
+
+def show_the_sale(shown: Page) -> float:
+    whole_s = 2 * CALM_S + SICK_S
+    drag(shown, (CALM_S + 1) / whole_s, (CALM_S + SICK_S - 1) / whole_s)
+    remove(shown, NOT_IN_A_STRETCH)
+    return shown.locator(".frames").first.bounding_box()["y"] + GRAPH_PX
+
+
+def remove(shown: Page, selector: str) -> None:
+    shown.locator(selector).evaluate_all("all => all.forEach(it => it.remove())")
 
 
 if __name__ == "__main__":

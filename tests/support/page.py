@@ -9,16 +9,17 @@ LINES = """() => {
   for (const it of document.querySelectorAll(".table-foot button:not([hidden])")) {
     if (it.textContent.startsWith("Show all")) it.click();
   }
-  const isFigure = (it) => it.matches(".value, .breakdown") || (it.matches(".wording") && !carried(it).formula);
-  const words = (node) =>
-    node.data ?? (isFigure(node) ? "{}" : [...node.childNodes].map(words).join(node.cells ? " | " : ""));
+  const isFigure = (it) =>
+    it.matches(".value, .breakdown") || (it.matches(".wording") && !carried(it).formula);
+  const inside = (node) => [...node.childNodes].map(words).join(node.cells ? " | " : "");
+  const words = (node) => node.data ?? (isFigure(node) ? "{}" : inside(node));
   const figure = (it) => {
     const mark = ["whole", "rough"].find((style) => it.classList.contains(style)) ?? "";
     return it.matches("progress") ? [] : [[it.textContent, mark]];
   };
   const lines = [], shows = (it) => it.checkVisibility() && !it.closest(".of-whole");
-  const place = (node) =>
-    `${node.closest("section")?.id}: ${words(node.closest(".card")?.querySelector("h3") ?? new Text())}`;
+  const title = (node) => words(node.closest(".card")?.querySelector("h3") ?? new Text());
+  const place = (node) => `${node.closest("section")?.id}: ${title(node)}`;
   const LINES = "tbody tr, .lane, h3, .symptom, .caveat, .head .aside, .request";
   for (const line of [...document.querySelectorAll(LINES)].filter(shows)) {
     const figures = [...line.querySelectorAll("*")].filter(isFigure).flatMap(figure);
