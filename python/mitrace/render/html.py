@@ -79,7 +79,7 @@ def render(report: Report) -> str:
             "Notes": of_whole["Notes"],
         }
     else:
-        opening = {**of_whole, "": [charts.overview(*working[:1])] if charts and narrows else []}
+        opening = {**of_whole, "": [charts.overview(working[0])] if charts and narrows else []}
     classes = dict.fromkeys(["Verdict", "Other verdicts", *of_whole, *closing], OF_WHOLE)
     classes |= dict.fromkeys(of_threads, OF_ALL)
     return page(_header(report), opening | of_threads | closing, classes)

@@ -99,7 +99,7 @@ def test_a_heat_map_shades_by_rate_and_shows_its_counts(show):
 
 
 def test_a_table_that_scrolls_says_so(show):
-    shown = show(scene("local_drops"))
+    shown = show(scene("path_loss"))
     hints = shown.locator(".scroll-hint:visible")
     expect(hints).to_have_count(0)
     shown.set_viewport_size({"width": 500, "height": 700})

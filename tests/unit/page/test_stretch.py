@@ -18,7 +18,7 @@ STRETCHES = [
     ("over_memory_high.mitrace", -2, -1),
     ("direct_reclaim.mitrace", 1, -1),
     ("khugepaged_in_the_way.mitrace", 1, -1),
-    ("local_drops.mitrace", 1, -1),
+    ("path_loss.mitrace", 1, -1),
     ("quick_peer.mitrace", -2, -1),
 ]
 # What a figure after "≈" may be off by, as a share of the largest time beside it, or of 100%.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from mitrace.analysis.subject import Subject
 from mitrace.model.report import Report
 from mitrace.model.tally import Json
@@ -143,7 +141,7 @@ def _calls(syscalls: Json, calls: Steps[Rows[Call]], in_full: bool) -> Panel:
 def _errors(call: Json, steps: Steps[Call]) -> Cell:
     errnos = list(call["errnos"] or {})
     count = number_cell(call["errors"], steps.sum(Call.errors.of))
-    counts: Steps[Mapping[str, int]] = steps.map(lambda it: it.errnos.present())
+    counts = steps.map(lambda it: it.errnos.present())
     return Phrase(
         "{} {}", count, largest("".join(errnos[:1]) + "…" * (len(errnos) > 1), counts, "…")
     )

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from mitrace.analysis.subject import Subject
 from mitrace.model.report import Report
 from mitrace.model.views import TallyView
 from mitrace.render.panels.panel import Wording
 from mitrace.render.panels.steps import Formula, Steps, cpu_ns, of_processes
+
+Amounts = TypeVar("Amounts", bound=Mapping[str, int])
 
 
 class Facts:
@@ -44,7 +47,7 @@ class Facts:
         return formula
 
 
-def largest(text: str, amounts: Steps[Mapping[str, int]], if_more: str = "") -> Wording:
+def largest(text: str, amounts: Steps[Amounts], if_more: str = "") -> Wording:
     """The name with the largest amount. `if_more` follows it where there are others."""
 
     def formula() -> list[object]:
@@ -85,7 +88,7 @@ def noun(word: str, count: float, formula: Formula) -> Wording:
     return Wording(word + "s" * (count != 1), lambda: ["noun", word, formula()])
 
 
-def _of(amounts: Steps[Mapping[str, int]], name: str) -> Formula:
+def _of(amounts: Steps[Amounts], name: str) -> Formula:
     return amounts.sum(lambda it: it.get(name))
 
 
