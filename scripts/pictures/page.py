@@ -29,9 +29,8 @@ WINDOW = {"width": 1100, "height": 1700}
 CALM_S, SICK_S = 8, 14
 SETTLING_S = 18  # left out: an emulated guest takes that long to read its symbols
 GRAPH_PX = 288  # the first flame graph, down to PHP's frames
-STACK_FRAMES = 6  # of the slowest request's
 # What the pictures have no room for.
-NOT_WITH_LATENCY = ".caveat, .speeds tbody tr:nth-child(n + 5)"
+NOT_WITH_LATENCY = ".speeds tbody tr:nth-child(n + 5)"
 NOT_IN_A_STRETCH = "#notes, #timeline, #account .cards, .verdict:not(:first-of-type)"
 
 
@@ -76,7 +75,7 @@ def draw() -> None:
 def show_the_slowest(shown: Page) -> float:
     """Each of these gives the height of its picture."""
     shown.locator(".request > summary time").first.click()
-    remove(shown, f"{NOT_WITH_LATENCY}, .stack li:nth-child(n + {STACK_FRAMES + 1})")
+    remove(shown, NOT_WITH_LATENCY)
     shown.mouse.move(0, 0)
     third = shown.locator(".request").nth(2).bounding_box()
     return third["y"] + third["height"]

@@ -106,18 +106,27 @@ def test_a_slow_request_is_a_timeline_that_opens_onto_its_stacks(show):
     frames = request.locator(".stack li:visible")
     expect(frames).to_have_count(0)
     request.locator("summary").first.press("Enter")
-    expect(frames).to_have_text(["reserve/srv/1/cart.php:88", "execute_ex"])
+    expect(frames).to_have_text(["reserve/srv/1/cart.php:88"])
     request.locator(".track .user").click()
-    expect(frames).to_have_text(["render/srv/1/cart.php:88", "execute_ex"])
+    expect(frames).to_have_text(["render/srv/1/cart.php:88"])
 
 
 def test_a_recorded_request_has_its_whole_stack(show):
     request = show(replay.report(TAIL, "html")).locator(".request").first
     request.locator("time").click()
-    names = request.locator(".stack li:visible > :first-child").all_text_contents()
+    frames = request.locator(".stack li:visible > :first-child")
+    expect(frames).to_have_text(["file_get_contents", "refresh_token", "{main}"])
+    request.get_by_role("button", name="Show native frames").click()
+    names = frames.all_text_contents()
     at = names.index("refresh_token")
     assert (names[at + 1], names[-1]) == ("{main}", "_start")
     expect(request.locator(".stack b:visible")).to_have_text("refresh_token")
+
+
+def test_time_in_a_queue_says_what_held_the_event_loop(show):
+    held = {("unread.loop.code", "", "renderReport"): 170, CODE: 2}
+    shown = show(page_of([served.second((5, held))]))
+    assert slowest(shown) == [("172 ms", "queue, behind its event loop: own code, in renderReport")]
 
 
 def test_only_the_slow_requests_narrows_the_rest_or_hides_it(show):

@@ -15,7 +15,7 @@ from mitrace.model.stacks import OTHER_STACKS, Frame, Stack, innermost
 from mitrace.probes.requests import figures, service
 from mitrace.probes.requests.ledger import Causes
 from mitrace.probes.requests.panels import NAMED_LISTENERS, ports, short_name
-from mitrace.probes.requests.tally import Listener, Requests, Story, Way, last_frame
+from mitrace.probes.requests.tally import QUEUE, Listener, Requests, Story, Way, last_frame
 from mitrace.render.panels.common import where
 from mitrace.render.panels.latency import (
     LISTED_SLOWEST,
@@ -90,9 +90,15 @@ class Served:
         bands = _bands(self.listeners[story["local"]])
         band_ns = max((it for it in bands if it <= story["duration_ns"]), default=0)
         for span in story["spans"]:
-            part = figures.span_figures(causes, span)["part"]
-            stack = self._stack(last_frame(Way.parse(span["way"]), band_ns), span["where"])
-            names = span["object"], span["function"]
+            way, part = Way.parse(span["way"]), figures.span_figures(causes, span)["part"]
+            words = REQUEST_PARTS[part]
+            if way.unread and way.doing != QUEUE:
+                read = span.copy()
+                read["way"] = str(way._replace(unread=False))
+                ahead = REQUEST_PARTS[figures.span_figures(causes, read)["part"]]
+                words += f", behind {'its event loop' if way.holds_loop else 'a worker'}: {ahead}"
+            stack = self._stack(last_frame(way, band_ns), span["where"])
+            names = words, span["object"], span["function"]
             yield Span(part, *names, span["duration_ns"], stack, span["where"])
 
     def _stack(self, end: Frame, path: str) -> Stack:

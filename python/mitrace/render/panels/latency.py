@@ -27,6 +27,7 @@ class Speeds(NamedTuple):
 
 class Span(NamedTuple):
     part: Part
+    words: str  # for its part; in a queue, also for what kept it there
     object: str
     function: str
     duration_ns: int

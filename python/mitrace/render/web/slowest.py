@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element
 
-from mitrace.model.account import REQUEST_PARTS
-from mitrace.model.stacks import Frame
+from mitrace.model.stacks import LANGUAGES, Frame
 from mitrace.render.flame import Numbering, name_of, source_of
 from mitrace.render.names import printable
 from mitrace.render.panels.latency import LISTED_SLOWEST, Latency, Request, Span
@@ -47,7 +46,7 @@ def slowest_block(latency: Latency) -> list[Element]:
     data = {
         "steps": steps,
         "stacks": list(stacks),
-        "frames": [[name_of(it), it.kind, source_of(it)] for it in frames],
+        "frames": [[name_of(it), it.kind, source_of(it), it.kind in LANGUAGES] for it in frames],
         "most": LISTED_SLOWEST,
         "slowNs": latency.slow_ns,
     }
@@ -63,7 +62,7 @@ def _row(request: Request) -> list[Cell]:
 
 
 def _words(span: Span) -> str:
-    words = " ".join(filter(None, [REQUEST_PARTS[span.part], span.object]))
+    words = " ".join(filter(None, [span.words, span.object]))
     return printable(f"{words}, in {span.function}" if span.function else words)
 
 

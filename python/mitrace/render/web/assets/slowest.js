@@ -28,8 +28,9 @@ class Slowest extends Narrowing {
   }
 
   timeline(request) {
-    const longest = request.spans.toSorted((one, other) => other.ns - one.ns)[0];
-    const steps = request.spans.map((span) => this.step(request, span, span === longest));
+    const ranked = request.spans.toSorted((one, other) => other.ns - one.ns);
+    const telling = ranked.find((it) => it.own);
+    const steps = request.spans.map((span) => this.step(request, span, span === telling));
     const bars = request.spans.map((span, at) => {
       const bar = make("i", { className: span.part, title: `${span.words}: ${UNITS.duration(span.ns)}` });
       bar.style.flexGrow = span.ns / request.ns;
@@ -42,7 +43,7 @@ class Slowest extends Narrowing {
       make("time", {}, request.at),
       make("b", {}, UNITS.duration(request.ns)),
       make("span", {}, make("span", { className: "track" }, ...bars)),
-      make("span", { className: "mostly" }, longest?.words ?? ""),
+      make("span", { className: "mostly" }, ranked[0]?.words ?? ""),
     );
     const reader = request.tid ? `, read by thread ${request.tid}` : "";
     const about = make("p", { className: "aside" }, `On ${request.local}${reader}`);
@@ -70,13 +71,22 @@ class Slowest extends Narrowing {
     return make("details", { className: "span", open }, summary, this.stack(span));
   }
 
-  /** The innermost frame first, as a stack trace has it. */
+  /** The innermost frame first, as a stack trace has it. A runtime's native ones are folded away. */
   stack(span) {
     const frames = this.stacks[span.stack].map((it) => this.frames[it]).reverse();
     if (frames.length === 0) return make("p", { className: "stack aside" }, span.where || "No stack was taken.");
-    const line = ([name, kind, source]) =>
-      make("li", { className: `is-${kind}` }, make(name === span.own ? "b" : "span", {}, name), make("small", {}, source));
-    return make("ol", { className: "stack" }, ...frames.map(line));
+    const isRuntime = frames.some(([, , , isOfLanguage]) => isOfLanguage);
+    const lines = frames.map(([name, kind, source, isOfLanguage]) => {
+      const words = [make(name === span.own ? "b" : "span", {}, name), make("small", {}, source)];
+      return make("li", { className: `is-${kind}`, hidden: isRuntime && !isOfLanguage }, ...words);
+    });
+    const folded = lines.filter((it) => it.hidden);
+    const more = make("button", { hidden: folded.length === 0 }, "Show native frames");
+    more.onclick = () => {
+      folded.forEach((it) => (it.hidden = !it.hidden));
+      more.textContent = `${folded[0].hidden ? "Show" : "Hide"} native frames`;
+    };
+    return make("div", { className: "stack" }, make("ol", {}, ...lines), more);
   }
 }
 
