@@ -102,7 +102,7 @@ def test_a_table_that_scrolls_says_so(show):
     shown = show(scene("path_loss"))
     hints = shown.locator(".scroll-hint:visible")
     expect(hints).to_have_count(0)
-    shown.set_viewport_size({"width": 500, "height": 700})
+    shown.set_viewport_size({"width": 360, "height": 700})
     expect(titled(shown, "Connections").locator(".scroll-hint")).to_be_visible()
     expect(titled(shown, "Kinds").locator(".scroll-hint")).to_be_hidden()
 
