@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, wraps
 from itertools import chain
 from typing import Generic, TypeVar
 
@@ -88,6 +89,21 @@ def per_second(count: Formula, time_ns: Formula) -> Formula:
     return lambda: ["per_second", count(), time_ns()]
 
 
+def _once_a_report(make: Callable[[Report], Thing]) -> Callable[[Report], Thing]:
+    """A subject keeps its sums and its ledger, which every panel would otherwise work out again."""
+    made: dict[int, Thing] = {}
+
+    @wraps(make)
+    def shared(report: Report) -> Thing:
+        if id(report) not in made:
+            made[id(report)] = make(report)
+            weakref.finalize(report, made.pop, id(report))
+        return made[id(report)]
+
+    return shared
+
+
+@_once_a_report
 def of_target(report: Report) -> Steps[Subject]:
     return Steps(Subject(report.header, step, list(step.processes)) for step in report.steps)
 
