@@ -10,7 +10,7 @@ from mitrace.model.stacks import Frame
 from mitrace.model.tally import Tally
 from mitrace.probes.waits.kinds import KINDS, cause_of
 from mitrace.probes.waits.tally import Waits
-from mitrace.render import FORMATS, render
+from mitrace.render import BINARY_FORMATS, FORMATS, render
 from mitrace.store.redaction import redact
 from mitrace.units import MS, SECOND
 
@@ -223,7 +223,7 @@ def test_redaction_covers_objects_peers_and_sleepers():
     capture = made_up.capture({1: stuck(1, 2), 5: peer}, probes=["waits"])
     report = analyse(redact(capture))
     assert {it.id for it in report.verdicts} == {"waits.stuck", "waits.dependency"}
-    for name in set(FORMATS) - {"pprof"}:
+    for name in set(FORMATS) - set(BINARY_FORMATS):
         assert "10.0.0.7" not in render(report, name)
         assert "/lock/2" not in render(report, name)
 
@@ -319,3 +319,21 @@ def test_a_long_poll_neither_hides_other_requests_nor_makes_them_slow(peer, each
 
     assert (found.id, found.level, found.cause.function) == ("waits.dependency", level, "ask")
     assert peer in found.summary
+
+
+@pytest.mark.parametrize(
+    ("function", "doubted"),
+    [
+        ("net/http.(*http2ClientConn).roundTrip", {"peers"}),
+        ("java.lang.VirtualThread.run", {"locks", "disk", "peers"}),
+        ("net/http.(*persistConn).roundTrip", set()),
+    ],
+)
+def test_code_whose_waits_cannot_be_seen_leaves_them_in_doubt(function, doubted):
+    process = waiting("answer", 20, each_ms=1, on="10.0.0.7:443")
+    waits = process.view(Waits)
+    waits.peers["10.0.0.7:443"].count = 20
+    waits.stacks[(*made_up.stack("main", function), cause_of("answer"))] = MS
+    report = made_up.report(process, probes=["waits"])
+    assert {"locks", "disk", "peers"} - set(report.ruled_out) == doubted
+    assert [it.id for it in report.verdicts] == ["unclear" if doubted else "waits.ok"]

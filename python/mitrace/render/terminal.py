@@ -39,7 +39,7 @@ LEVEL_STYLES = {
 # Parts that have one kind of cure share a colour.
 KINDS_OF_PART: dict[str, tuple[str, tuple[Part, ...]]] = {
     "running": ("green", RUNNING),
-    "no CPU": ("red", ("runqueue", "cpu_throttled", "stopped")),
+    "no CPU": ("red", ("runqueue", "cpu_throttled", "steal", "interrupts", "stopped")),
     "memory, syscalls": ("magenta", ("faults", "thp", "memory_throttled", "entry_exit")),
     "locks": ("yellow", ("lock", "pool")),
     "disk": ("blue", ("disk",)),
@@ -159,6 +159,7 @@ class Page:
     def __init__(self, width: int | None = None) -> None:
         screen = Console(file=sys.stdout)
         self.width = width or (min(screen.width, MAX_WIDTH) if screen.is_terminal else WIDTH)
+        self.rows = screen.height if screen.is_terminal else None
         self._console = Console(
             file=io.StringIO(),
             width=self.width,

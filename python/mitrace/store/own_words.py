@@ -31,6 +31,7 @@ share shorter shows signal sleep so sockets some stacks stalls start starting st
 such sudo summed syscalls system takes target target's tcp tell that the their them there they this
 those thp thread threads time timed tlb to told too trace traced transparent triage try ubuntu
 ulimit under unix unlimited unsafe use user users uses v8 version waits was watch websocket were
+udp quic estimates exact long scaled totals
 when which while whole whose will with without work works would
 """
 # Of the companions' headings.
@@ -40,6 +41,7 @@ threads tid us usecs
 """
 # On which `watch` says that it saved a capture.
 VERDICTS = """
+cpu.interrupts cpu.steal disk.throttled
 cpu.defences cpu.gc cpu.hot cpu.throttled cpu.waiting faults.cow faults.fork faults.io faults.lock
 faults.numa faults.reclaim faults.slow faults.storm memory.growth memory.throttled
 requests.blocked-loop requests.queue syscalls.clocksource syscalls.overhead tcp.listen-overflow

@@ -11,6 +11,7 @@ from mitrace.probes.requests import service
 from mitrace.probes.requests.tally import Requests
 from mitrace.units import duration, plural
 
+NO_UDP = "Requests over UDP, as in QUIC, are not seen."
 NO_UNIX = "Before Linux 6.3, requests on Unix sockets are not seen."
 
 
@@ -25,7 +26,7 @@ def all_clear(subject: Subject) -> Verdict | None:
         f"{subject.name} answered {plural(served.latency.count, 'request')}, none of them in "
         f"{duration(slow_ns)} or more: p50 {p50}, p99 {p99}."
     )
-    return Verdict("requests.ok", "ok", Requests.name, subject.pids, 0, summary)
+    return Verdict("requests.ok", "ok", Requests.name, subject.pids, 0, summary, [NO_UDP])
 
 
 def coverage(target: Subject) -> Coverage:
@@ -36,8 +37,11 @@ def coverage(target: Subject) -> Coverage:
             note=f"Requests on {', '.join(list(shared)[:3])} share a connection, as in {protocol}, "
             "and cannot be told apart. They are not timed, and its threads are judged instead."
         )
+    sees_unix = target.context(Requests.name, {"sees_unix_sockets": bool}).get("sees_unix_sockets")
+    # A quick health check over TCP must not vouch for the real work on a Unix socket.
+    if sees_unix is False and all_clear(target):
+        return Coverage(note=NO_UNIX)
     if kept.count or target.header.options.get("focus") != Requests.name:
         return Coverage()
-    sees_unix = target.context(Requests.name, {"sees_unix_sockets": bool}).get("sees_unix_sockets")
     note = f"{target.name} answered no requests, so its threads are judged instead."
     return Coverage(note=note if sees_unix else f"{note} {NO_UNIX}")

@@ -10,7 +10,7 @@ from mitrace.analysis.subject import Subject
 from mitrace.model.remedy import Command, Remedy, command
 from mitrace.model.tally import OTHER_ROWS, Json
 from mitrace.model.views import Count
-from mitrace.probes.tcp import figures
+from mitrace.probes.tcp import conntrack, figures
 from mitrace.probes.tcp.tally import Tcp, Traffic
 from mitrace.units import number, percent, plural, ratio
 
@@ -20,6 +20,7 @@ CLEANER_BY = 5
 # Linux gives clients their ports from here up, and other systems from higher still.
 FIRST_EPHEMERAL_PORT = 32768
 
+ANYBODYS = "That count includes other processes' packets."
 ONLY_NEW = "Only new connections change, so have long-lived ones reconnect."
 SACK_PRICE = "None on a kernel with the June 2019 SACK fixes, as every 5.10 has."
 
@@ -62,6 +63,9 @@ def outgoing_drops(subject: Subject) -> int | None:
 
 def place(subject: Subject) -> Diagnosis:
     tcp = subject.view(Tcp)
+    # A full table drops only the first packet of a connection.
+    if (table := conntrack.full_table(subject)) and 2 * tcp.recovery_ns["syn"] >= tcp.cost_ns:
+        return Diagnosis(conntrack.clause(table), [], conntrack.remedies(table))
     drops, peer = outgoing_drops(subject), worst_peer(subject, Traffic.cost_ns) or "PEER"
     # A queue counts a batch of segments as one drop, so drops are set against episodes.
     if drops and 2 * drops >= tcp.episodes:
@@ -123,15 +127,15 @@ def _dropped_by(worst: Json, there: Callable[..., Command], whose: str) -> Diagn
         text = "Send less, or raise its rate or its limit with `tc qdisc change`. This shows them."
         show = there("tc", "-s", "qdisc", "show", "dev", device)
         return Diagnosis(
-            f"it is a local drop: the {qdisc} qdisc on {device}{whose} dropped "
+            f"it looks like a local drop: the {qdisc} qdisc on {device}{whose} dropped "
             f"{plural(worst['qdisc_drops'], 'packet')}",
-            [],
+            [ANYBODYS],
             [Remedy(text, show, "A longer queue adds delay.")],
         )
     return Diagnosis(
-        f"it is a local drop: {device}{whose} dropped "
+        f"it looks like a local drop: {device}{whose} dropped "
         f"{plural(worst['tx_drops'], 'outgoing packet')}",
-        [],
+        [ANYBODYS],
         [
             Remedy("See why.", there("ip", "-s", "-s", "link", "show", device)),
             Remedy("See what its driver counts.", there("ethtool", "-S", device)),
@@ -151,8 +155,8 @@ def missing_sack(subject: Subject) -> Diagnosis:
         f"that strips the option from SYNs. {ONLY_NEW}"
     )
     return Diagnosis(
-        f"which this host allows but the peer {peer} did not agree to",
-        ["A connection that was opened while this host had SACK off looks the same."],
+        f"which the peer {peer} did not agree to, unless it was off here when they were opened",
+        [],
         [Remedy(text, price=SACK_PRICE)],
     )
 

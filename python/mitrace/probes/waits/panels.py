@@ -16,6 +16,7 @@ from mitrace.render.panels.panel import (
     Cell,
     Panel,
     Phrase,
+    Wording,
     duration_cell,
     number_cell,
 )
@@ -25,6 +26,9 @@ from mitrace.render.panels.steps import (
     plus,
 )
 from mitrace.render.panels.wordings import Facts
+
+DISK_COLUMNS = ["Disk", "Held by a limit", "Queued", "In service", "Also used by"]
+LISTED_USERS = 2
 
 
 def panels(report: Report) -> list[Panel]:
@@ -37,6 +41,7 @@ def panels(report: Report) -> list[Panel]:
     peers = [_peer(it, steps, facts) for it in waits["peers"] if it["requests"]]
     return [
         Panel("Waits", held, ["Wait", "On, and held by", *figures], ranked=True),
+        Panel("Disks", list(map(_disk, waits["disks"])), DISK_COLUMNS, ranked=True),
         Panel("Peers", peers, ["Peer", "Requests", "Time", "p50", "p99"], ranked=True),
         Panel("Other sleep", others, ["Other sleep", "On", *figures], ranked=True),
         where(report, "waits"),
@@ -71,6 +76,12 @@ def _object(wait: Json, steps: Steps[Waits], facts: Facts) -> list[Cell]:
         ),
         latency_cell("max", wait, waited) if is_timed else duration_cell(None),
     ]
+
+
+def _disk(disk: Json) -> list[Cell]:
+    times = (duration_cell(disk[f"{it}_ns"]) for it in ("held", "queued", "in_service"))
+    others = ", ".join(it["comm"] for it in disk["others"][:LISTED_USERS])
+    return [disk["name"], *times, others and Wording(others)]
 
 
 def _peer(peer: Json, steps: Steps[Waits], facts: Facts) -> list[Cell]:

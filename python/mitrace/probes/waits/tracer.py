@@ -13,6 +13,7 @@ from mitrace.model.runtime_waits import RWLOCK, runtime_wait
 from mitrace.model.stacks import Stack, innermost
 from mitrace.model.tally import Tally
 from mitrace.probes.waits import families, handovers, rwlocks
+from mitrace.probes.waits.disks import add_disks
 from mitrace.probes.waits.goroutines import Goroutines
 from mitrace.probes.waits.kinds import (
     BY_FRAMES,
@@ -57,6 +58,7 @@ class WaitsTracer(FrequentTracer):
         kernel_frames.note_if_hidden(header)
         constants = {"pid_namespace": pid_namespace(), "jiffy_ns": JIFFY_NS}
         constants["follows_jobs"] = bool(tasks.clues.readers)
+        constants["block_events_pass_queue"] = kernel.tracepoint_arguments("block_rq_issue") > 1
         skip = [] if kernel.has_tracepoint("sock_send_length") else FOR_UNIX_SOCKETS
         self._detachable = [name for name in FOR_UNIX_SOCKETS if name not in skip]
         self.programs = tasks.load(Waits.name, constants, skip)
@@ -78,7 +80,7 @@ class WaitsTracer(FrequentTracer):
     def begin(self) -> None:
         self._goroutines.begin(self._tasks.pids())
         self.programs.iterate("survey_join_words")
-        self._survey.look_at_files(now=True)
+        self.programs.iterate("survey_connections")
         self._survey.take()
         self._survey.take()  # which classifies those that the first had to read the memory of
 
@@ -86,7 +88,7 @@ class WaitsTracer(FrequentTracer):
         self._open = self._survey.take()
         self._handovers.end_interval()
         self._goroutines.end_interval()
-        self._survey.look_at_files()
+        self._survey.look_at_connections()
 
     def detach(self) -> None:
         super().detach()
@@ -116,7 +118,7 @@ class WaitsTracer(FrequentTracer):
 
     def collect(self, readings: Readings, interval: Interval) -> None:
         self._goroutines.look_at(interval)
-        self._objects = Objects(self.programs.bpf, self._paths)
+        self._objects = Objects(self.programs.bpf, self._paths, self._survey.find_holders)
         self._stacks.next_interval(readings.samples, (it.stack_id for it in self._open))
         self._tasks.clues.stacks_of_waits = self._stacks.by_id
         self._handovers.learn_sites(readings.samples)
@@ -126,6 +128,7 @@ class WaitsTracer(FrequentTracer):
         if self._target_reads_unix_sockets():  # then no pause would save it
             self.cost = self.cost._replace(bystander_ns=0)
         self._collect(readings, interval, long=False)
+        add_disks(self.programs.bpf, KIND_OF, readings, interval)
 
     def collect_long(self, readings: Readings, interval: Interval) -> None:
         self._collect(readings, interval, long=True)
