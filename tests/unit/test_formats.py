@@ -197,7 +197,7 @@ def test_the_page_finds_its_assets_in_a_zip(tmp_path):
             if path.suffix in (".py", ".css", ".js"):
                 zipped.write(path, path.relative_to(package))
     program = f"import sys; sys.path.insert(0, {str(archive)!r}); import mitrace.render.web.page"
-    program += "; print(mitrace.render.web.page.page('title', {}))"
+    program += " as it; print(it.page(it.Header('title', '', ''), {}))"
     assert "class FlameGraph" in output_of(sys.executable, "-I", "-S", "-c", program)
 
 
