@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, wraps
 from itertools import chain
 from typing import Generic, TypeVar
 
@@ -40,9 +41,10 @@ class Steps(Generic[Thing]):
     def sum(self, of: Callable[[Thing], float | None]) -> Formula:
         return cache(lambda: ["sum", *(round(it or 0) for it in self.map(of).each)])
 
-    def last(self, of: Callable[[Thing], int | None]) -> Formula:
-        """For a fact, of which the latest holds."""
-        return lambda: ["last", *self.map(of).each]
+    def fitted(self, of: Callable[[Thing], float | None]) -> Formula:
+        """For a time that is fitted to its step's totals, so that several add up only nearly."""
+        summed = self.sum(of)
+        return lambda: ["fitted", *summed()[1:]]
 
     def latency(self, figure: str, of: Callable[[Thing], Histogram]) -> Formula:
         """`figure` is `max`, or a percentile such as `p99`."""
@@ -58,12 +60,20 @@ class Steps(Generic[Thing]):
         return terms
 
 
+def quotient(amount: Formula, count: Formula) -> Formula:
+    return lambda: ["quotient", amount(), count()]
+
+
 def plus(one: Formula, other: Formula) -> Formula:
     return lambda: ["plus", one(), other()]
 
 
 def share(part: Formula, whole: Formula) -> Formula:
     return lambda: ["share", part(), whole()]
+
+
+def to_tenths(amount: Formula) -> Formula:
+    return lambda: ["to_tenths", amount()]
 
 
 def rest(part: Formula) -> Formula:
@@ -79,6 +89,21 @@ def per_second(count: Formula, time_ns: Formula) -> Formula:
     return lambda: ["per_second", count(), time_ns()]
 
 
+def _once_a_report(make: Callable[[Report], Thing]) -> Callable[[Report], Thing]:
+    """A subject keeps its sums and its ledger, which every panel would otherwise work out again."""
+    made: dict[int, Thing] = {}
+
+    @wraps(make)
+    def shared(report: Report) -> Thing:
+        if id(report) not in made:
+            made[id(report)] = make(report)
+            weakref.finalize(report, made.pop, id(report))
+        return made[id(report)]
+
+    return shared
+
+
+@_once_a_report
 def of_target(report: Report) -> Steps[Subject]:
     return Steps(Subject(report.header, step, list(step.processes)) for step in report.steps)
 
@@ -98,7 +123,7 @@ def cpu_ns(subject: Steps[Subject]) -> Formula:
 
 
 def own_cpu_ns(subject: Steps[Subject]) -> Formula:
-    return subject.sum(lambda it: ledger_of(it).own_cpu_ns)
+    return subject.fitted(lambda it: ledger_of(it).own_cpu_ns)
 
 
 def lifetime_ns(subject: Steps[Subject]) -> Formula:
