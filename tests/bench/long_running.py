@@ -92,7 +92,7 @@ def watch_costs(target_process):
     with tempfile.TemporaryDirectory() as folder:
         options = ["--output-dir", folder, "--on", "critical", "--cooldown", "0"]
         with Trace("watch", "-p", target_process.pid, *options, format=None) as watch:
-            return used(watch, lambda: None, seconds=12, settle_s=7)
+            return used(watch, lambda: None, seconds=12, settle_s=13)
 
 
 def idle_watch():

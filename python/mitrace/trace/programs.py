@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from mitrace import _native
 from mitrace.errors import CannotTraceError
 from mitrace.host import limits, obstacles
-from mitrace.host.files import read_text
 
 log = logging.getLogger(__name__)
 
@@ -60,20 +59,14 @@ class Programs:
         return self._links[name].iterate()
 
     def take_skipped(self, but: Container[str] = ()) -> int:
-        """Runs that the kernel left out since the last call. Before 5.12 it does not count them."""
+        """Runs that the kernel left out since the last call."""
         before = self._skipped
-        names = [name for name in self.bpf.programs() if name not in but]
-        runs = {name: _skipped_runs(self.bpf.program_fd(name)) for name in names}
-        for name in names:
+        runs = {name: it for name, it in self.bpf.skipped_runs().items() if name not in but}
+        for name in list(runs):
             if name + STAND_IN in runs:  # An event is lost only if both were skipped.
                 runs[name] = min(runs[name], runs.pop(name + STAND_IN))
         self._skipped = sum(runs.values())
         return max(0, self._skipped - before)
-
-
-def _skipped_runs(program_fd: int) -> int:
-    info = read_text(f"/proc/self/fdinfo/{program_fd}") or ""
-    return int(info.partition("recursion_misses:")[2].partition("\n")[0] or 0)
 
 
 @contextmanager

@@ -116,6 +116,19 @@ impl Object {
             .collect()
     }
 
+    /// How often the kernel has left out a run of each program. Before 5.12 it does not count.
+    fn skipped_runs(&self) -> HashMap<String, u64> {
+        let skipped = |program: libbpf_rs::Program| {
+            let mut info = libbpf_sys::bpf_prog_info::default();
+            let (fd, mut size) = (program.as_fd().as_raw_fd(), size_of_val(&info) as u32);
+            // SAFETY: `info` has `size` bytes, and points to nothing. A failure leaves it zeroed.
+            unsafe { libbpf_sys::bpf_prog_get_info_by_fd(fd, &mut info, &mut size) };
+            (program.name().display().to_string(), info.recursion_misses)
+        };
+        let loaded = self.loaded.progs().filter(|program| program.autoload());
+        loaded.map(skipped).collect()
+    }
+
     fn program_fd(&self, name: &str) -> PyResult<RawFd> {
         Ok(self.find_program(name)?.as_fd().as_raw_fd())
     }

@@ -48,6 +48,8 @@ class Budget:
             windows = list(self._windows.values())
             for one, share in zip(windows, self._shares.divide([it.demand for it in windows])):
                 one.share = share
+                if self._frugal:
+                    one.look()
 
     def end_interval(self) -> None:
         self._pauses = {name: it.take_pause() for name, it in self._windows.items()}

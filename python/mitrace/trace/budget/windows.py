@@ -29,8 +29,10 @@ WINDOW_CREDIT_NS = 250 * MS
 MAX_CREDIT_NS = 500 * MS
 MIN_TICK_NS, MAX_TICK_NS = 4 * MS, 20 * MS
 # Fewer wake-ups, at the price of noticing a storm later.
-SLOW_TICK_NS, QUIET_TICK_NS = 100 * MS, 250 * MS
-QUIET_SHARE = 0.1  # of a probe's share
+SLOW_TICK_NS = 100 * MS
+# Below this part of its share, it leaves the looking to the trace's own thread, which wakes anyway.
+# That may be stuck, so it still looks now and then.
+QUIET_SHARE, DOZE_NS = 0.1, 2 * SECOND
 # If mitrace is held up in a window, paying off all of that debt would blind it for minutes.
 MAX_CHARGED_NS = 100 * MS
 # Switching and cold caches cost something too, and the calibration sees neither.
@@ -101,7 +103,9 @@ class Windows:
         self._born_ns = self._attached_ns = time.monotonic_ns()
         self._absence_ns = 0.0  # the latest
         self._paused, self._detached = Stopwatch(), Stopwatch()
-        self._stopping = threading.Event()
+        self._is_looked_after = False
+        self._dozing_from: Reading | None = None
+        self._stopping, self._stirred = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
@@ -112,12 +116,21 @@ class Windows:
         if cpu_ns:
             self._busy_cpus = max(MIN_BUSY_CPUS, cpu_ns / duration_ns)
 
+    def look(self) -> None:
+        """From another thread, a few times a second. This one can then doze while all is quiet."""
+        self._is_looked_after = True
+        if before := self._dozing_from:
+            now = self._read()
+            if self._costs(before, now)[0] >= QUIET_SHARE * self.share:
+                self._stirred.set()
+
     def take_pause(self) -> Pause:
         """Since the last call."""
         return Pause(self._paused.take_ns(), self._detached.take_ns())
 
     def stop(self) -> None:
         self._stopping.set()
+        self._stirred.set()
         self._thread.join()
 
     @property
@@ -145,11 +158,13 @@ class Windows:
 
     def _measure(self) -> bool:
         """Lets the probe run until its credit is spent. False if the trace ends first."""
+        longest_ns = SLOW_TICK_NS if self._frugal else MAX_TICK_NS
         now = self._read()
         while True:
-            slow_ns = QUIET_TICK_NS if self.demand < QUIET_SHARE * self.share else SLOW_TICK_NS
-            longest_ns = slow_ns if self._frugal else MAX_TICK_NS
-            if not self._sleep(min(longest_ns, self._credit_ns / max(self.demand, self.share))):
+            if self._is_looked_after and self.demand < QUIET_SHARE * self.share:
+                if not self._doze(now):
+                    return False
+            elif not self._sleep(min(longest_ns, self._credit_ns / max(self.demand, self.share))):
                 return False
             before, now = now, self._read()
             self.demand, self._standing = self._costs(before, now)
@@ -158,6 +173,14 @@ class Windows:
                 self._credit_ns = max(self._credit_ns, 1)
             if self._credit_ns <= 0:
                 return True
+
+    def _doze(self, before: Reading) -> bool:
+        """False if the trace ends."""
+        self._dozing_from = before
+        self._stirred.wait(DOZE_NS / SECOND)
+        self._dozing_from = None
+        self._stirred.clear()
+        return not self._stopping.is_set()
 
     def _stand_by(self) -> bool:
         """Waits, attached, until a window is earned. False if that only deepens the debt.

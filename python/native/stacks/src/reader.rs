@@ -17,6 +17,8 @@ use crate::tracker::{Drained, Tracker};
 
 /// The kernel wakes the reader only for what is urgent; the rest waits this long at most.
 const NAP: Duration = Duration::from_millis(100);
+/// After one in which nothing came.
+const IDLE_NAP: Duration = Duration::from_millis(300);
 /// The same while a runtime shows code that is new to us, whose names may not last.
 const EAGER_NAP: Duration = Duration::from_millis(8);
 
@@ -126,9 +128,14 @@ fn run(
     unsafe { libc::nice(NICENESS) };
     let mut drain_asked = None;
     let mut waiter = None;
+    let mut was_empty = false;
     loop {
         let next_read = tracker.start_due_reads(drain_asked.is_some());
-        let nap = if tracker.is_eager() { EAGER_NAP } else { NAP };
+        let nap = match (tracker.is_eager(), was_empty) {
+            (true, _) => EAGER_NAP,
+            (_, true) => IDLE_NAP,
+            _ => NAP,
+        };
         stalls::rest();
         sleep_on(
             [intake.ring_fd, ear.as_raw_fd()],
@@ -139,7 +146,9 @@ fn run(
         // The ring goes first: what was sampled before a message was sent must be unwound with
         // the mappings of that time, and be part of that drain.
         let messages: Vec<_> = inbox.try_iter().collect();
+        was_empty = messages.is_empty() && drain_asked.is_none();
         for record in intake.take() {
+            was_empty = false;
             if let Some(event) = Event::parse(&record) {
                 tracker.handle(event);
             }
