@@ -358,7 +358,9 @@ static __always_inline void send_notice(struct record *record, struct task_struc
         return;
     read_layout(task, &record->layout);
     record->thread_pointer = thread_pointer_of(task);
-    bpf_ringbuf_output(&samples, record, sizeof(*record), wakeup_flag(&record->layout, 0));
+    /* Where stacks are few, most short programs will have none, and the first can wake it. */
+    bpf_ringbuf_output(&samples, record, sizeof(*record),
+                       stack_rate_halvings() ? BPF_RB_NO_WAKEUP : wakeup_flag(&record->layout, 0));
 }
 
 /* The process ran before it was traced. */

@@ -25,6 +25,7 @@ HINDRANCES = (
     "A process's mappings could not be read in time, so some frames have no names.",
     "mitrace fell behind in naming stacks, so some are missing or in a later interval.",
 )
+POOLS_FROM = 1 << SHARED["POOL_SHIFT"]
 THREAD_TIME = SHARED["PROBE_TASKS"], SHARED["USAGE_WALL_NS"]
 LIFETIME = SHARED["PROBE_TASKS"], SHARED["USAGE_LIFETIME_NS"]
 
@@ -92,10 +93,17 @@ def take_readings(
         key = owner(*parents[pid, birth]) if (pid, birth) in parents else process_key(pid, birth)
         return sums.get(key, key)
 
-    for (probe, pid, birth, series, row), (events, amount) in counters:
+    totals: dict[tuple[int, ProcessKey, int, int], list[int]] = {}
+    for (probe, pid, birth, series, row), cell in counters:
         if (pid, birth) != SELF and not ((probe, series) == LIFETIME and (pid, birth) in parents):
-            total = Sum(owner(pid, birth), series, row, events, amount)
-            readings[tasks.sources[probe]].sums.append(total)
+            key = owner(pid, birth)
+            if probe == THREAD_TIME[0] and not key.pid and row != ROW_OTHER:
+                row -= row % POOLS_FROM  # a sum of processes has no rows for threads
+            if (total := totals.setdefault((probe, key, series, row), cell)) is not cell:
+                total[0] += cell[0]
+                total[1] += cell[1]
+    for (probe, key, series, row), (events, amount) in totals.items():
+        readings[tasks.sources[probe]].sums.append(Sum(key, series, row, events, amount))
 
     timings = _native.take_timings(tasks.bpf.map("timings"), tasks.epoch)
     for (probe, pid, birth, series, row), (total_ns, waited_ns, max_ns, buckets) in timings:

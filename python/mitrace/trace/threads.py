@@ -61,7 +61,7 @@ def keep_busiest_threads(interval: Interval) -> None:
     for key, process in interval.processes.items():
         rows = process.view(Usage).by_thread
         kept = nlargest(
-            0 if process.view(Usage).summed_processes else THREADS_PER_INTERVAL,
+            THREADS_PER_INTERVAL,
             dict(rows.items()),
             key=_Busyness(process),
         )
