@@ -89,6 +89,7 @@ enum usage {
     /* The time that the process existed, not summed over its threads. */
     USAGE_LIFETIME_NS = USAGE_KINDS,
     USAGE_STANDING_OVERHEAD_NS, /* see standing_cost.h */
+    USAGE_STACKS_OVERHEAD_NS,
 };
 
 /* The page fault that a thread is in. The faults probe keeps it current, for all to read. */

@@ -9,6 +9,7 @@
 #include "kernel_stacks.h"
 #include "precautions.h"
 #include "sampler.h"
+#include "standing_cost.h"
 
 /* The unit of copying. Larger pages are multiples of it. */
 #define STACK_PAGE 4096
@@ -330,8 +331,13 @@ static __always_inline void take_sample(struct process_id process, u32 probe, u3
         send_sample(process.pid, process.birth, probe | options | (u64)kernel_stack << 32, label,
                     weight_ns);
     }
+
+    u64 took_ns = bpf_ktime_get_ns() - start_ns;
+
     if (runs)
-        runs->sampling_ns += bpf_ktime_get_ns() - start_ns;
+        runs->sampling_ns += took_ns;
+    if (probe != PROBE_CPU) /* whose whole program is timed */
+        charge_stack(process.pid, process.birth, took_ns);
 }
 
 /*

@@ -6,8 +6,9 @@
 
 /* A prime, so that programs and threads that take turns are all timed. */
 #define RUNS_PER_TIMING 127
-/* A longer run was interrupted, or took a stack, which its probe counts. */
-#define LONGEST_RUN_NS 2000
+/* A longer run was interrupted. One after an idle spell finds no cache warm, and takes
+ * microseconds. */
+#define LONGEST_RUN_NS 10000
 /* About what the kernel takes to call a program, which the program cannot time. */
 #define CALL_NS 50
 
@@ -48,4 +49,15 @@ static __always_inline void charge_run(const struct thread *thread)
 {
     if (thread)
         end_timing_run(thread->process.pid, thread->process.birth);
+}
+
+/* Every stack is timed, and so is no part of the run that took it. */
+__noinline int charge_stack(u32 pid, u32 birth, u64 took_ns)
+{
+    struct run_timer *timer = bpf_map_lookup_elem(&run_timers, &(u32){0});
+
+    if (timer && timer->start_ns)
+        timer->start_ns += took_ns;
+    add_amount((struct process_id){pid, birth}, PROBE_TASKS, USAGE_STACKS_OVERHEAD_NS, took_ns);
+    return 0;
 }

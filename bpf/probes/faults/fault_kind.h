@@ -101,13 +101,18 @@ static __always_inline enum cause anon_fault_kind(struct clues *clues, u64 addre
     return clues->before == NOT_ASKED ? CAUSE_COW : CAUSE_ANON;
 }
 
-static __always_inline bool got_huge_page(struct clues *clues, struct task_struct *task,
-                                          u64 address)
+/* Global, since the verifier searches all of the kernel's types at each of these loads. */
+__noinline int has_gained_a_huge_page(u32 anon_pages_before)
+{
+    return (s32)(anon_pages(typed_current_task()) - anon_pages_before) >= HUGE_PAGE_MIN_PAGES;
+}
+
+static __always_inline bool got_huge_page(struct clues *clues, u64 address)
 {
     const u64 NEXT_DOOR = 4096, OTHER_HALF = 1 << 20;
 
     if (!coarse_page_count)
-        return (s32)(anon_pages(task) - clues->anon_pages) >= HUGE_PAGE_MIN_PAGES;
+        return has_gained_a_huge_page(clues->anon_pages);
     return clues->before != WAS_MAPPED && !holds_data(address) &&
            page_is_mapped(address ^ NEXT_DOOR) && page_is_mapped(address ^ OTHER_HALF) &&
            page_is_mapped(address | (2 * OTHER_HALF - 1));
@@ -126,7 +131,7 @@ static __always_inline enum cause fault_kind(struct clues *clues, struct task_st
     /* Even if it got none: draining every CPU's free lists between tries dwarfs a small fault. */
     if (compacted)
         return CAUSE_HUGE_PAGE;
-    if (work_ns >= HUGE_PAGE_MIN_NS && got_huge_page(clues, task, address))
+    if (work_ns >= HUGE_PAGE_MIN_NS && got_huge_page(clues, address))
         return CAUSE_HUGE_PAGE;
     return anon_fault_kind(clues, address, major, waited);
 }

@@ -78,14 +78,16 @@ __noinline int clear_the_disk(void)
     return 0;
 }
 
-/* Counts the fault's waits, and returns their sum. */
-static __always_inline u64 count_waits(struct thread *thread, u8 if_long)
+/* For a fault that waited: counts its waits, and returns their sum. Global, as few faults do. */
+__noinline u64 count_waits(u32 if_long)
 {
+    struct thread *thread = traced_thread(current_task());
+    if (!thread)
+        return 0;
+
     struct faults_state *fault = &thread->of.faults;
     u64 waited_ns = 0;
 
-    if (!fault->waited)
-        return 0;
     if (fault->waiting & OFF_CPU) /* its return to a CPU went unseen */
         change_waits(fault, current_task(), 0, OFF_CPU);
     charge_wakeups_to_scheduler(fault);
@@ -207,7 +209,7 @@ static __always_inline void end_timed_fault(struct task_struct *task, struct thr
     if (fault->waited && !major)
         clear_the_disk();
 
-    u64 waited_ns = count_waits(thread, if_long);
+    u64 waited_ns = fault->waited ? count_waits(if_long) : 0;
     bool compacted = fault->waited && fault->waits_ns[CAUSE_COMPACTION];
 
     timed(fault)->start_ns = 0;
@@ -233,7 +235,7 @@ static __always_inline int end_fault(bool from_vmacache)
     if (thread->fault.start_ns)
         end_timed_fault(task, thread, from_vmacache);
     if (thread->of.faults.page.place)
-        sample_page(task, thread, from_vmacache);
+        sample_page(thread, from_vmacache);
     return 0;
 }
 
@@ -270,7 +272,7 @@ int BPF_PROG(on_signal, int signal)
     if (thread->fault.in_kernel)
         return 0;
 
-    u64 waited_ns = count_waits(thread, if_long);
+    u64 waited_ns = fault->waited ? count_waits(if_long) : 0;
     u64 duration_ns = signal == SIGSEGV || signal == SIGBUS ? larger(age_ns, waited_ns) : waited_ns;
     u64 surveyed_ns = larger(fault->surveyed_ns, start_ns) - start_ns;
     u64 weight_ns = if_long ? larger(duration_ns, surveyed_ns) - surveyed_ns

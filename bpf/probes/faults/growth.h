@@ -50,8 +50,7 @@ __noinline int send_page(u32 pid, u32 birth, u64 label)
 }
 
 /* As it ends. A page that holds data already is a copy or a file's, and adds nothing. */
-static __always_inline void sample_page(struct task_struct *task, struct thread *thread,
-                                        bool from_vmacache)
+static __always_inline void sample_page(struct thread *thread, bool from_vmacache)
 {
     struct chosen_page *chosen = &thread->of.faults.page;
     u64 label = chosen->address / 4096 << LABEL_PAGE_SHIFT | LABEL_PAGE | chosen->place;
@@ -62,7 +61,7 @@ static __always_inline void sample_page(struct task_struct *task, struct thread 
         return;
     if (find_mapping(chosen->address, from_vmacache, &mapping) && mapping.file)
         return;
-    if (!coarse_page_count && (s32)(anon_pages(task) - chosen->anon_pages) >= HUGE_PAGE_MIN_PAGES)
+    if (!coarse_page_count && has_gained_a_huge_page(chosen->anon_pages))
         label |= LABEL_HUGE_PAGE;
     send_page(thread->process.pid, thread->process.birth, label);
 }

@@ -63,7 +63,8 @@ def _cost_ns(target: Subject) -> int | None:
     """What the probes add to its CPU time, and what mitrace's own process takes away from it."""
     tallies, usage = map(target.of_probe, target.header.probes), target.usage
     known = [it.overhead_ns for it in tallies if TallyView.overhead_ns.is_in(it)]
-    cost_ns = sum(known) + usage.standing_overhead_ns + usage.cpu_taken_by_tracer_ns
+    cost_ns = sum(known) + usage.standing_overhead_ns + usage.stacks_overhead_ns
+    cost_ns += usage.cpu_taken_by_tracer_ns
     return cost_ns if known or cost_ns else None
 
 

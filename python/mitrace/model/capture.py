@@ -54,6 +54,7 @@ class Usage(ThreadUsage):
     behind_tracer_ns = Count()  # at most this much of `waiting_ns` was for mitrace's own process
     cpu_taken_by_tracer_ns = Count()  # about how much more it would have run without that process
     standing_overhead_ns = Count()  # what the programs that are never paused added
+    stacks_overhead_ns = Count()  # and what copying stacks did
     # The one that throttled it: `cgroup`, `version`, `quota_us` and `period_us`.
     quota = Fact(dict, {"cgroup": Text.CGROUP})
     memory_high = Fact(int)  # the lowest over it, in bytes

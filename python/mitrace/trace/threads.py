@@ -18,7 +18,8 @@ USAGE_COUNTERS = SHARED.numbered(
     "USAGE_",
     (
         *("wall_ns", "cpu_ns", "waiting_ns", "user_ticks_ns", "kernel_ticks_ns"),
-        *("faults", "switches", "reads_and_writes", "lifetime_ns", "standing_overhead_ns"),
+        *("faults", "switches", "reads_and_writes", "lifetime_ns"),
+        *("standing_overhead_ns", "stacks_overhead_ns"),
     ),
 )
 THREADS_PER_INTERVAL = 16  # of each process
