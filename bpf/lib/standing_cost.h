@@ -9,8 +9,10 @@
 /* A longer run was interrupted. One after an idle spell finds no cache warm, and takes
  * microseconds. */
 #define LONGEST_RUN_NS 10000
-/* About what the kernel takes to call a program, which the program cannot time. */
+/* A program cannot time the kernel's call of it. That takes this long, or more when both are cold.
+ */
 #define CALL_NS 50
+#define CALL_PARTS 3
 
 struct run_timer {
     u64 runs_left;
@@ -41,7 +43,7 @@ __noinline int end_timing_run(u32 pid, u32 birth)
 
     if (run_ns && run_ns < LONGEST_RUN_NS)
         add_amount((struct process_id){pid, birth}, PROBE_TASKS, USAGE_STANDING_OVERHEAD_NS,
-                   (run_ns + CALL_NS) * RUNS_PER_TIMING);
+                   (run_ns + larger(CALL_NS, run_ns / CALL_PARTS)) * RUNS_PER_TIMING);
     return 0;
 }
 
