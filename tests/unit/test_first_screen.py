@@ -67,7 +67,7 @@ def test_every_incident_fits_and_what_does_not_is_in_full(scene):
 
 @pytest.mark.parametrize("scene", INCIDENTS)
 def test_the_leading_verdict_has_its_where_wherever_code_is_to_blame(scene):
-    codeless = ("tcp.", "no-data", "cpu.waiting")
+    codeless = ("tcp.loss", "tcp.no-sack", "tcp.listen-overflow", "no-data", "cpu.waiting")
     unseen = scene in ("unfinished_faults",)
 
     assert ("\nWhere  " in printed(scene).split("\n\n")[1]) != (
@@ -170,16 +170,17 @@ def test_a_real_terminal_of_24_rows_keeps_the_symptom_in_sight():
     assert lines[0].startswith("php-fpm8.2 (220)")
     assert lines[1].startswith("Requests  300 ")
     assert any(line.startswith("network      ████") for line in lines)
-    assert lines[-2] == "Over budget · totals are estimates: syscalls traced 43% of the time"
+    assert lines[-2] == "Totals are estimates: syscalls traced 43% of the time"
 
 
 def test_the_notes_on_the_budget_are_whole_in_every_other_format():
-    capture = replay.runs_of("slow_token_refresh")[0]
+    capture = replay.runs_of("lock_held_during_a_call")[0]
     notes = json.loads(replay.report(capture, "json"))["quality"]["notes"]
     others = [replay.report(capture, name) for name in ("markdown", "html")]
 
     assert [note.startswith(ON_THE_BUDGET) for note in notes] == [True, True]
-    for output in (printed("slow_token_refresh", "--full"), *others):
+    assert "\nOver budget · totals are estimates: " in printed("lock_held_during_a_call")
+    for output in (printed("lock_held_during_a_call", "--full"), *others):
         assert [note for note in notes if note not in in_a_line(output)] == []
 
 

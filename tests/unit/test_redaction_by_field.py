@@ -63,7 +63,7 @@ header/host/thp_* */calls/KEY */seccomp */defences */qdisc */congestion_control 
 ending/companions/name ending/companions/command
 """
 # Names of processes and threads stay, but not a host or a file in one.
-PROGRAMS = ["*/comm", "*/group", "*/by_pool/KEY", "*/neighbours/KEY", "header/target/name"]
+PROGRAMS = "*/comm */group */by_pool/KEY */neighbours/KEY */others/KEY header/target/name"
 LIKE_A_PLACE = ("db.{}.ai", "{}.prod.svc:53", "/srv/{}", "lib/{}.rb", "a {}.sock")
 LIKE_ANYTHING = (*LIKE_A_PLACE, "{}", "@{}", "a {} (1)", "1 {}", "0x1{}", "{}:80", "é\n{}")
 LIKE_A_SOURCE = ("f /srv/{}", "f {}.js:1:2", "{{closure:{}.php:3}}", "f https://{}/a", "f@{}.rb:1")
@@ -103,7 +103,7 @@ class Planter:
             return f"{self._marked(LIKE_A_SOURCE)} ← g ({self._marked()}:3) ← main"
         if place.endswith("/function"):
             return self._marked(LIKE_A_SOURCE)
-        is_program = any(fnmatchcase(place, it) for it in PROGRAMS)
+        is_program = any(fnmatchcase(place, it) for it in PROGRAMS.split())
         return self._marked(LIKE_A_PLACE if is_program else LIKE_ANYTHING)
 
     def _frame(self, frame):

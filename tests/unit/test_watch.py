@@ -465,6 +465,7 @@ def test_sizes_are_read_as_people_type_them():
 
 
 def test_a_signal_during_a_capture_is_told_of_once(tmp_path):
-    (saved,) = [it for it in play(tmp_path, "..........##########.s.s..........") if "Saved" in it]
+    log = play(tmp_path, "..........##########.s.s..........", after=20)
+    (saved,) = [it for it in log if "Saved" in it]
     assert saved.count("SIGUSR1 came.") == 1
     assert saved.count("At ") > 1

@@ -22,7 +22,7 @@ class Text(IntEnum):
     OBJECT = auto()  # a file, a pipe, a socket or a peer
     SOURCE = auto()  # a file of source code
     CGROUP = auto()  # the path of one, or of one of its files
-    HANDLE = auto()  # what a command calls a container, a unit or an interface
+    HANDLE = auto()  # what a command calls a container, a unit, an interface or a disk
     UNDECLARED = auto()
 
 

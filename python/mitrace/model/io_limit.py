@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mitrace.model import shapes
-from mitrace.model.holds import Holds, Text
+from mitrace.model.holds import Form, Holds, Text
 from mitrace.model.remedy import Command, write
 from mitrace.model.tally import Json
 from mitrace.units import number, size
@@ -17,7 +17,8 @@ FILES_OF_VERSION_1 = {
     "riops": "blkio.throttle.read_iops_device",
     "wiops": "blkio.throttle.write_iops_device",
 }
-HOLDS: Holds = {"file": Text.CGROUP, "device": Text.TERM, "key": Text.TERM}
+DEVICE = Form(r"[0-9]+:[0-9]+")
+HOLDS: Holds = {"file": Text.CGROUP, "device": DEVICE, "key": Form("[rw](?:bps|iops)")}
 SHAPE: shapes.Shape = {"file": str, "device": str, "key": str, "value": int}
 
 

@@ -23,16 +23,16 @@ lacks large later leaves left libbpf-tools lightest limit limitmemlock=infinity 
 lock lockdown=confidentiality lockdown=integrity locked-memory low lsm major many mappings maps may
 memlock memory min missing mistake mitrace mitrace_debug=1 more mount name names namespace
 namespace's naming native need needs network no node none not numa numbers of ok on once one only
-operation or other out outside own p50 p99 package pages parent parts paths paused peer percentiles
-perf perf_event_open permission permitted php pid pids pointers policy privileged probe process
-process's processes programs python queues raise read reason refused refuses replaced requests
-retransmits returns root rootless ruby run runs s sack save saved seccomp seen sees selected set
-share shorter shows signal sleep so sockets some stacks stalls start starting starts still stuck
-such sudo summed syscalls system takes target target's tcp tell that the their them there they this
-those thp thread threads time timed tlb to told too trace traced transparent triage try ubuntu
-ulimit under unix unlimited unsafe use user users uses v8 version waits was watch websocket were
-udp quic estimates exact long scaled totals
-when which while whole whose will with without work works would
+operation or other out outside over own p50 p99 package pages parent parts paths paused peer
+percentiles perf perf_event_open permission permitted php pid pids pointers policy privileged probe
+process process's processes programs python queues raise read reason refused refuses replaced
+requests retransmits returns root rootless ruby run runs s sack save saved seccomp seen sees
+selected set share shorter shows signal sleep so sockets some stacks stalls start starting starts
+still stuck such sudo summed syscalls system takes target target's tcp tell that the their them
+there they this those thp thread threads time timed tlb to told too trace traced transparent triage
+try ubuntu ulimit under unix unlimited unsafe use user users uses v8 version waits was watch
+websocket were udp quic estimates exact long scaled totals when which while whole whose will with
+without work works would
 """
 # Of the companions' headings.
 THEIR_WORDS = """

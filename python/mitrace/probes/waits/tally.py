@@ -125,7 +125,7 @@ class DiskUser(TallyView):
 class Disk(TallyView):
     """`cost_ns` is the time in service of all requests, the target's too."""
 
-    device = Fact(str, Text.TERM)  # MAJOR:MINOR
+    device = Fact(str, io_limit.DEVICE)
     others = Table(DiskUser, keys=Text.PROGRAM)
 
 
@@ -134,7 +134,7 @@ class Disks(TallyView):
 
     name = "waits"
 
-    by_name = Table(Disk, "disks", keys=Text.TERM)
+    by_name = Table(Disk, "disks", keys=Text.HANDLE)
 
 
 class Asleep(TallyView):
@@ -162,7 +162,7 @@ class Waits(Asleep):
     by_pool = Table(Asleep, BY_POOL, keys=Text.PROGRAM)
     by_thread = Table(Asleep, BY_THREAD, keys=NUMBER)
     asleep = Fact(list, SLEEPER_HOLDS)
-    disks = TableBy[Kind, DiskWaits](DiskWaits, "disks.{}", keys=Text.TERM)
+    disks = TableBy[Kind, DiskWaits](DiskWaits, "disks.{}", keys=Text.HANDLE)
     io_limits = Fact(list, io_limit.HOLDS)  # once one has held it back
 
     # Goroutines wait side by side with the threads, and are in none of the above but the stacks.
