@@ -74,4 +74,5 @@ def test_a_service_is_followed_across_a_restart(tmp_path, by):
         save()
     report = report_of(max(tmp_path.glob("*.mitrace"), key=lambda path: path.stat().st_mtime_ns))
     seen = {process["pid"]: process["faults"]["count"] for process in report["processes"]}
-    assert all(seen[pid] >= count > 0 for pid, count in faults.items())
+    for pid, count in faults.items():
+        assert seen[pid] >= count > 0, (seen, faults, report["quality"])
