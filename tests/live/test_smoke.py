@@ -7,6 +7,7 @@ import mmap
 import os
 
 import pytest
+from mitrace.probes import PROBES
 
 from tests.support.cli import Trace, folded, mitrace, process, verdicts
 from tests.support.network import lossy_sender
@@ -34,6 +35,7 @@ def test_every_probe_counts_and_the_capture_gives_the_stacks(tmp_path):
 
     report = trace.report
     validate(report)
+    assert set(report["quality"]["traced_share"]) == set(PROBES), report["quality"]["notes"]
     assert process(report, small.pid)["faults"]["count"] == pytest.approx(faults, rel=0.005)
     thp = process(report, huge.pid)["thp"]
     assert thp["huge_faults"] + thp["fallbacks"] == HUGE_PAGES

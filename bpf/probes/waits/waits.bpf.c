@@ -238,6 +238,25 @@ static __always_inline bool may_ask_for_stack(struct task_struct *task, enum wai
     return *left && (*left)--;
 }
 
+/* Not inlined, so that its record is not on the stack beneath the survey's other calls. */
+static __noinline void report_sleeper(struct seq_file *seq, struct task_struct *task,
+                                      struct thread *thread, u64 label, u64 kernel_stack)
+{
+    const struct waits_state *state = &thread->of.waits;
+    struct open_wait out = {
+        .sleeper.record = {.label = label, .kernel_stack = kernel_stack},
+        .kind = state->kind,
+        .object = state->object,
+        .length_ns = thread->surveyed_ns - state->since_ns,
+        .stack_id = state->stack_id,
+        .peek_key = peek_key(thread),
+        .futex = state->futex,
+    };
+
+    describe_sleeper(task, thread, PROBE_WAITS, &out.sleeper);
+    bpf_seq_write(seq, &out, sizeof(out));
+}
+
 /* Run when attaching and at the end of each interval, since a thread may never wake. */
 SEC("iter/task")
 int survey_sleepers(struct bpf_iter__task *ctx)
@@ -264,25 +283,17 @@ int survey_sleepers(struct bpf_iter__task *ctx)
     if (state->kind == WAIT_SEND && state->slept_on && has_closed_window(state->slept_on))
         state->kind = WAIT_CLOSED_WINDOW;
 
-    struct open_wait out = {
-        .kind = state->kind,
-        .object = state->object,
-        .length_ns = now_ns - state->since_ns,
-        .peek_key = peek_key(thread),
-        .futex = state->futex,
-    };
+    u64 label = 0;
+    u64 kernel_stack = 0;
     if (state->kind >= WAIT_CONDITION && !state->stack_id && may_ask_for_stack(task, state->kind)) {
-        out.sleeper.record.label = new_stack_id(state, EVEN_ODDS);
-        out.sleeper.record.kernel_stack = kernel_stack_of(task);
+        label = new_stack_id(state, EVEN_ODDS);
+        kernel_stack = kernel_stack_of(task);
     }
-    out.stack_id = state->stack_id;
     thread->surveyed_ns = now_ns;
     thread->surveyed_switches = state->switches;
     if (state->kind != WAIT_NEEDS_PEEK)
         count_wait((u64)untyped(task), now_ns, WAITS_OPEN);
-    if (state->kind == WAIT_NEEDS_PEEK || state->kind >= WAIT_UNKNOWN || state->stack_id) {
-        describe_sleeper(task, thread, PROBE_WAITS, &out.sleeper);
-        bpf_seq_write(ctx->meta->seq, &out, sizeof(out));
-    }
+    if (state->kind == WAIT_NEEDS_PEEK || state->kind >= WAIT_UNKNOWN || state->stack_id)
+        report_sleeper(ctx->meta->seq, task, thread, label, kernel_stack);
     return 0;
 }
