@@ -73,6 +73,8 @@ def test_a_service_is_followed_across_a_restart(tmp_path, by):
             save()
         save()
     report = report_of(max(tmp_path.glob("*.mitrace"), key=lambda path: path.stat().st_mtime_ns))
-    seen = {process["pid"]: process["faults"]["count"] for process in report["processes"]}
+    # The shell that put it in the cgroup had the same PID.
+    services = [it for it in report["processes"] if it["comm"] == "fault_kinds"]
+    seen = {it["pid"]: it["faults"]["count"] for it in services}
     for pid, count in faults.items():
-        assert seen[pid] >= count > 0, (seen, faults, report["quality"])
+        assert seen[pid] >= count > 0
