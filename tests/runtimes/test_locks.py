@@ -32,6 +32,7 @@ def test_threads_queue_for_the_gil(build):
 
 
 @pytest.mark.parametrize("build", builds("java"))
+@pytest.mark.slow
 def test_a_deadlock_on_monitors_is_stuck_with_its_methods(build):
     found = verdict(waits_of(build, "bank", "deadlock", 2.5), "waits.stuck")
     assert all(it in found["summary"] for it in ("deadlocked", "lender", "debtor"))
@@ -43,6 +44,7 @@ def test_a_deadlock_on_monitors_is_stuck_with_its_methods(build):
 
 
 @pytest.mark.parametrize("build", builds("python", "ruby", "java"))
+@pytest.mark.quick("java")
 def test_the_time_on_a_runtimes_locks_is_the_programs_own_and_is_split_as_it_was(build, tmp_path):
     capture = tmp_path / "queues.mitrace"
     with (
@@ -64,7 +66,21 @@ def test_the_time_on_a_runtimes_locks_is_the_programs_own_and_is_split_as_it_was
     assert heavy_ns / sum(stacks.values()) == pytest.approx(share, abs=0.05)
 
 
+@pytest.mark.parametrize("build", builds("python"))
+def test_long_waits_for_a_runtimes_lock_are_not_taken_for_idle_while_the_probe_is_paused(build):
+    with (
+        start(build, "queues", "queue") as workload,
+        Trace("waits", "-p", workload.pid, "--budget", "0.2%") as trace,
+    ):
+        truth = workload.go()
+
+    assert trace.report["quality"]["traced_share"]["waits"] < 0.6
+    parts_ns = trace.report["total"]["account"]["parts_ns"]
+    assert parts_ns["lock"] == pytest.approx(sum(truth.values()), rel=0.15)
+
+
 @pytest.mark.parametrize("build", builds("python", "ruby", "java"))
+@pytest.mark.quick("python")
 def test_a_thousand_threads_that_wait_for_work_raise_no_alarm(build):
     assert verdicts(waits_of(build, "queues", "idle", 1.5), "warning") == []
 

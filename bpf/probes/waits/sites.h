@@ -4,6 +4,7 @@
 
 #include "stacks.h"
 
+#define EVEN_ODDS 16
 #define SITES 4096
 
 /* User space sets it, once it has seen a stack of that site. */
@@ -38,4 +39,41 @@ static __always_inline enum site_sort sort_of_site(const struct waits_state *sta
     u8 *sort = bpf_map_lookup_elem(&site_sorts, &(u32){state->site});
 
     return sort ? *sort : SITE_OTHER;
+}
+
+/*
+ * Only frames tell a runtime's lock from a wait for work, and none are taken in a pause. So a long
+ * wait then borrows those of the latest one at the same site on the same futex.
+ */
+struct lent_stack {
+    u32 key;
+    u32 stack_id;
+};
+
+MAP(lent_stacks, ARRAY, u32, struct lent_stack, SITES);
+
+static __always_inline struct lent_stack *lent_stack_of(const struct thread *thread, u32 *key)
+{
+    const struct waits_state *state = &thread->of.waits;
+
+    *key = mixed(mixed(state->futex) ^ (u64)thread->process.pid << 32 ^ state->site) >> 32;
+    return bpf_map_lookup_elem(&lent_stacks, &(u32){*key % SITES});
+}
+
+static __always_inline void lend_stack(const struct thread *thread)
+{
+    u32 key;
+    struct lent_stack *lent = lent_stack_of(thread, &key);
+
+    if (lent)
+        *lent = (struct lent_stack){key, thread->of.waits.stack_id};
+}
+
+static __always_inline void borrow_stack(struct thread *thread)
+{
+    u32 key;
+    struct lent_stack *lent = lent_stack_of(thread, &key);
+
+    thread->of.waits.stack_id = lent && lent->key == key ? lent->stack_id : 0;
+    thread->of.waits.odds = EVEN_ODDS;
 }

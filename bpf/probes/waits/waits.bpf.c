@@ -10,7 +10,6 @@
 #include "handovers.h"
 #include "standing_cost.h"
 
-#define EVEN_ODDS 16
 #define SLEEPS_PER_SELF_TIMING 31
 
 /* A sample's label is its stack id, and above that its site. */
@@ -98,6 +97,8 @@ static __always_inline void sample_wait(void *ctx, struct task_struct *task, str
         u64 label = new_stack_id(state, weight_ns * EVEN_ODDS / expected_ns);
 
         site->stack_id = state->stack_id;
+        if (state->kind == WAIT_CONDITION)
+            lend_stack(thread);
         sample_stack(thread->process, PROBE_WAITS, label, current_kernel_stack(ctx), weight_ns);
     }
 }
@@ -160,6 +161,8 @@ static __always_inline u64 end_wait(struct task_struct *task, struct thread *thr
     if (state->kind == WAIT_UNCLASSIFIED && woken_ns - state->since_ns >= LONG_NS) {
         state->kind = classify_wait(task, thread, false);
         find_site(task, state);
+        if (state->kind == WAIT_CONDITION)
+            borrow_stack(thread);
     }
     if (state->kind == WAIT_NEEDS_PEEK && state->object == state->peeked_at)
         state->kind = on_object(state, state->peeked_kind, state->peeked_object);
