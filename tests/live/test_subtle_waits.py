@@ -81,6 +81,9 @@ def wait_until_in(pid, call):
         ("nanosleep", "timer", []),
     ],
 )
+@pytest.mark.quick(
+    "futex-mutex-alarms1-True", "poll-answer-alarms0-True", "nanosleep-timer-alarms2-False"
+)
 def test_a_wait_is_the_same_after_a_stop(call, kind, alarms, before_the_trace):
     with Workload("subtle_waits", "restart", call) as workload:
         workload.start()
@@ -121,6 +124,7 @@ def test_news_for_a_subscriber_is_no_part_of_an_answer(reader):
 
 
 @pytest.mark.parametrize("flag", ["O_SYNC", "O_DSYNC", "O_DIRECT"])
+@pytest.mark.quick("O_DSYNC")
 def test_the_flag_that_makes_each_write_wait_is_named(flag):
     with Stage() as stage, Cgroup("blkio") as cgroup:
         device, folder = stage.disk()
@@ -131,9 +135,8 @@ def test_the_flag_that_makes_each_write_wait_is_named(flag):
             Trace("waits", "-p", workload.pid) as trace,
         ):
             workload.go()
-    action = verdict(trace.report, "waits.disk")["action"]
-    named = [it for it in ("O_SYNC", "O_DSYNC", "another writer") if it in action]
-    assert named == ["another writer" if flag == "O_DIRECT" else flag]
+    action = verdict(trace.report, "disk.throttled")["action"]
+    assert [it for it in ("O_SYNC", "O_DSYNC") if it in action] == [flag] * (flag != "O_DIRECT")
 
 
 @contextmanager
@@ -149,6 +152,7 @@ def file_server(folder):
 
 
 @pytest.mark.parametrize("call", ["open", "stat", "fstat"])
+@pytest.mark.quick("open")
 def test_a_call_that_hangs_on_a_fuse_mount_is_stuck_on_that_mount(call, tmp_path):
     with file_server(tmp_path) as (server, enter, hang):
         # The root needs no lookup, so `stat` of it hangs only after the path has been walked.

@@ -13,6 +13,7 @@ from mitrace.analysis.subject import Subject
 from mitrace.model.io_limit import IoLimit
 from mitrace.model.remedy import Remedy, command
 from mitrace.model.tally import OTHER_ROWS
+from mitrace.probes.waits import advice
 from mitrace.probes.waits.kinds import Kind
 from mitrace.probes.waits.tally import DISK_PARTS, Disk, DiskPart, Disks, DiskUser, Waits
 from mitrace.units import SECOND, percent, ratio, size
@@ -40,8 +41,9 @@ def divided(subject: Subject, kind: Kind, rows: Iterable[Row]) -> Iterator[Row]:
         cause = row.cause._replace(
             explain=partial(_explain, name, parts_ns), advise=partial(_advise, name, row.cause)
         )
+        waited_on = subject.view(Waits).on[kind].get(row.object)
         by_limit = row._replace(
-            cause=_throttled(row.cause, limited),
+            cause=_throttled(row.cause, limited, waited_on.opened_with if waited_on else None),
             time_ns=round(held * row.time_ns),
             # The longest wait goes with most of the time.
             longest_ns=row.longest_ns * (2 * held > 1),
@@ -55,14 +57,14 @@ def divided(subject: Subject, kind: Kind, rows: Iterable[Row]) -> Iterator[Row]:
         )
 
 
-def _throttled(cause: Cause, disk: str) -> Cause:
+def _throttled(cause: Cause, disk: str, flag: str | None) -> Cause:
     return cause._replace(
         name=f"{cause.name}_throttled",
         words=f"{cause.words}, held by a limit",
         verdict=THROTTLED,
         usual_ns=0,
         explain=partial(_explain_limit, disk, cause.name),
-        advise=partial(_lift_limit, disk, cause.name),
+        advise=partial(_lift_limit, disk, cause.name, flag),
     )
 
 
@@ -82,14 +84,15 @@ def _explain_limit(name: str, kind: Kind, finding: Finding) -> str:
     return f"Its cgroup's limit{f' of {limits}' * bool(limits)} holds that back from {name}."
 
 
-def _lift_limit(name: str, kind: Kind, finding: Finding) -> list[Remedy]:
+def _lift_limit(name: str, kind: Kind, flag: str | None, finding: Finding) -> list[Remedy]:
     price = "Others on that disk get less of it."
     lifts = [
         Remedy(f"Lift the limit of {it.words}.", it.lift(), price, it.impose())
         for it in _limits(finding.subject, name, kind)
     ]
     text = "To make it last, change the unit's IO…Max or the container's limit on that device."
-    return [*lifts, Remedy(text)] if lifts else [Remedy("Raise io.max of its cgroup.")]
+    raising = [*lifts, Remedy(text)] if lifts else [Remedy("Raise io.max of its cgroup.")]
+    return [*raising, *(advice.synced_writes(flag, finding) if flag else ())]
 
 
 def _rival(subject: Subject, name: str) -> tuple[str, DiskUser, float] | None:
