@@ -29,7 +29,10 @@ demo: all
 check: lint test-crates test-unit workloads
 	$(SUDO) $(BIN)/python -m pytest -q tests/live/test_smoke.py
 
-test: lint test-crates test-unit test-host test-guests
+# What measures no time can share the machine.
+test: all test-tools
+	$(MAKE) --jobs 2 --output-sync test-unit lint test-crates workloads
+	$(MAKE) test-host test-guests
 
 # Not optimised, so that an overflow on bad input fails a test.
 test-crates: test-tools
@@ -42,11 +45,11 @@ test-unit: all test-tools build/speedscope
 test-host: all test-tools workloads
 	$(SUDO) $(BIN)/python -m pytest -m 'not slow' tests/live tests/servers tests/runtimes
 
-# The oldest kernel that is supported, and a current one. `make test-kernels` runs all on five.
+# Each kernel's verifier has limits of its own. `make test-kernels` runs all tests on five.
 test-guests: all test-tools
-	$(BIN)/python -m tests.vm --kernel 5.10 tests/live/test_smoke.py
+	$(BIN)/python -m tests.vm --kernel 5.10,6.1 --jobs 2 tests/live/test_smoke.py
 	$(BIN)/python -m tests.vm --kernel 6.12 --jobs 2 tests/live/test_smoke.py \
-		tests/live/test_cpu.py tests/live/test_waits.py tests/vm/test_fault_incidents.py
+		tests/vm/test_fault_incidents.py
 
 # Every version of every runtime. It downloads 5 GB of them, and needs micromamba for some.
 test-runtimes: all test-tools workloads

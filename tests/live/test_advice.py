@@ -48,6 +48,7 @@ def check_settings(*program):
 
 
 @pytest.mark.parametrize("allocator", CHURNS)
+@pytest.mark.quick("glibc")
 def test_the_settings_fit_the_allocator(allocator):
     check_settings(*CHURNS[allocator])
 

@@ -83,6 +83,7 @@ def test_a_probe_that_can_afford_to_stay_attached_is_paused_by_its_flag():
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_in_a_storm_export_attaches_again_ever_more_rarely(tmp_path):
     """After 1, 2 and then 4 seconds, each time with three tracepoints and the scheduler's."""
     options = ["--probe", "syscalls", "--textfile", tmp_path / "a.prom"]

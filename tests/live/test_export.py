@@ -134,6 +134,7 @@ def test_a_profile_does_not_wait_for_the_end_of_a_long_interval():
             assert b"wait_once" in gzip.decompress(answer.read())
 
 
+@pytest.mark.slow
 def test_prometheus_singles_out_the_sick_target_and_agrees_with_its_capture(tmp_path):
     capture = tmp_path / "sick.mitrace"
     with ExitStack() as stack:

@@ -126,6 +126,7 @@ def test_a_hang_during_the_trace_costs_nothing(server, tmp_path):
     assert weight_with(stacks, "touch_pages") > 0.7 * sum(stacks.values())
 
 
+@pytest.mark.slow
 def test_a_hang_before_the_trace_costs_only_its_own_names(server, tmp_path):
     capture = tmp_path / "capture"
     with two_targets(server, server.folder) as pids:
@@ -135,6 +136,7 @@ def test_a_hang_before_the_trace_costs_only_its_own_names(server, tmp_path):
 
 
 @pytest.mark.parametrize("table", [".eh_frame", ".symtab"])
+@pytest.mark.quick(".symtab")
 def test_a_page_that_never_comes_in_a_mapped_file(table, binary, server, tmp_path):
     """Under an overlay, the file passes for a local one. It is like one on a disk that has died."""
     capture, merged, empty = tmp_path / "capture", tmp_path / "merged", tmp_path / "empty"
@@ -152,6 +154,7 @@ def test_a_page_that_never_comes_in_a_mapped_file(table, binary, server, tmp_pat
     assert_only_names_are_lost(report, capture)
 
 
+@pytest.mark.slow
 def test_names_come_once_the_file_system_answers_again(server, tmp_path):
     capture = tmp_path / "capture"
     with two_targets(server, server.folder) as pids:

@@ -80,6 +80,7 @@ def test_a_stall_is_reported_though_the_kernel_hides_the_switch_that_ends_it(tim
 
 
 @pytest.mark.parametrize("command", ["faults", "triage"])
+@pytest.mark.quick("faults")
 def test_a_fault_from_before_the_trace_is_reported_in_each_interval_with_its_stack(
     command, tmp_path
 ):
@@ -100,6 +101,7 @@ def test_a_fault_from_before_the_trace_is_reported_in_each_interval_with_its_sta
 
 
 @pytest.mark.parametrize("kind", ["pipe", "flock"])
+@pytest.mark.quick("flock")
 def test_a_process_that_is_blocked_all_along_is_never_called_idle_or_clear(kind):
     with Workload("waits", kind, 1, 600_000) as blocked:
         blocked.start()
@@ -188,6 +190,7 @@ def test_mitrace_is_not_blamed_as_a_neighbour(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["faults", "triage"])
+@pytest.mark.quick("triage")
 def test_mitraces_work_on_another_cpu_does_not_excuse_a_neighbour(command):
     """As where naming a large program's stacks keeps it busy for a whole interval."""
     overworked = altered(
@@ -203,7 +206,7 @@ def test_mitraces_work_on_another_cpu_does_not_excuse_a_neighbour(command):
     ):
         rival.start()
         victim.go()
-    assert verdict(trace.report, "cpu.waiting")["level"] == "warning"
+    assert "cpu.waiting" in verdicts(trace.report, "warning")
 
 
 def test_a_capture_is_whole_whichever_standard_streams_are_closed(tmp_path):

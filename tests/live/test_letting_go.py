@@ -46,6 +46,7 @@ MOUNT_ALL = f"""cd "$0"; for it in {" ".join(MOUNTS)}; do
 
 
 @pytest.mark.parametrize("interval_s", [1, 600])
+@pytest.mark.quick("600")
 def test_mounts_are_free_within_seconds(interval_s, tmp_path):
     source = ROOT / "tests/workloads/callers.c"
     subprocess.run(["cc", "-O2", "-static", "-o", tmp_path / "callers", source], check=True)

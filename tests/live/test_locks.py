@@ -21,6 +21,7 @@ KINDS = ["rwlock", "robust"]
         ("robust", "sleeping", "load_keys", "asleep on a timer"),
     ],
 )
+@pytest.mark.quick("robust-sleeping-load_keys-asleep on a timer")
 def test_a_contended_lock_is_named_with_what_its_holder_does(kind, how, holder, doing):
     trace, truth = traced("waits", "locks", kind, how)
     validate(trace.report)

@@ -47,6 +47,7 @@ def traced_client(redis, argv, command):
 
 
 @pytest.mark.parametrize("timeout_s", [0, 1])
+@pytest.mark.quick("0")
 def test_a_worker_in_a_known_blocking_pop_is_idle(redis, timeout_s):
     report = traced_client(redis, redis_py(f"blpop('jobs', {timeout_s})"), "blpop")
 
@@ -70,6 +71,7 @@ def test_a_worker_whose_jobs_come_as_often_as_a_slow_peers_answers_is_idle(redis
         (redis_py("xread({'jobs': '$'}, block=1000)"), "xread"),
     ],
 )
+@pytest.mark.quick("argv0-blpop")
 def test_what_may_be_a_long_poll_is_unclear(redis, argv, command):
     report = traced_client(redis, argv, command)
 
@@ -81,6 +83,7 @@ def test_what_may_be_a_long_poll_is_unclear(redis, argv, command):
     ("argv", "sleep_s"),
     [(redis_cli("get", "key"), 0.2), (redis_py("get('key')"), 0.2), (redis_py("get('key')"), 1)],
 )
+@pytest.mark.quick("argv0-0.2")
 def test_a_slow_redis_alarms_its_client(redis, argv, sleep_s):
     with client(redis, *redis_cli("debug", "sleep", sleep_s)):
         report = traced_client(redis, argv, "get")

@@ -34,6 +34,7 @@ def exchange(
     ("splitter", "command"),
     [("server", "triage"), ("client", "triage"), ("server", "tcp"), slow("client", "tcp")],
 )
+@pytest.mark.quick("server-triage")
 def test_it_leads_at_both_ends_whichever_splits_its_writes(splitter, command):
     reports, truth = exchange(splitter, command=command)
     assert truth["stalls"] >= 25
@@ -66,6 +67,7 @@ def test_it_leads_at_both_ends_whichever_splits_its_writes(splitter, command):
         ("none", "nagle", 0, 8_000_001, 30),
     ],
 )
+@pytest.mark.quick("server-nodelay-42-300-30")
 def test_look_alikes_are_not_blamed_on_it(splitter, sockets, pause_ms, answer_bytes, turns):
     reports, _ = exchange(splitter, sockets, pause_ms, answer_bytes, turns)
     for report in reports.values():

@@ -73,6 +73,7 @@ def started(*arguments, **popen):
 @pytest.mark.parametrize(
     ("module", "function"), [("session", "Session._wait_until"), ("core", "add_usage")]
 )
+@pytest.mark.quick("core-add_usage-duration", "session-Session._wait_until-signal")
 def test_the_probes_go_while_the_main_thread_is_stuck(tmp_path, ending, module, function):
     os.mkfifo(fifo := tmp_path / "fifo")
     code = STUCK.format(module=module, function=function, fifo=bytes(fifo))
@@ -100,6 +101,7 @@ def test_the_probes_go_while_the_main_thread_is_stuck(tmp_path, ending, module, 
     assert ("no-data" in verdicts(trace.report)) == (module == "core")
 
 
+@pytest.mark.slow
 def test_the_report_comes_though_nobody_reads_standard_error():
     with (
         Workload("busy", 0) as idle,

@@ -23,6 +23,7 @@ def assert_rows_add_up(report):
 
 
 @pytest.mark.parametrize("how", ["thread", "fork", "system"])
+@pytest.mark.quick("fork", "thread")
 def test_the_cpu_time_of_short_lives_is_the_kernels(how):
     with (
         Cgroup("cpuacct") as cgroup,

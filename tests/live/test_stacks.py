@@ -36,6 +36,7 @@ def assert_three_to_one(stacks):
 @pytest.mark.host_only  # an emulated CPU stalls for whole rounds
 class TestTwoCallers:
     @pytest.mark.parametrize("where", ["alone", "workers"])
+    @pytest.mark.quick("workers")
     def test_split(self, where):
         trace, _ = traced("faults", "callers", where, SPLIT_MS, format="folded")
         stacks = faulting_stacks(trace.stdout)
@@ -143,6 +144,7 @@ def stack_time_over_fault_time(stacks, report):
 
 
 @pytest.mark.host_only  # An emulated reader falls behind, and then fewer stacks are taken.
+@pytest.mark.slow
 def test_thousands_of_distinct_stacks_are_all_kept(tmp_path):
     capture = tmp_path / "maze.mitrace"
     with Workload("odd_stacks", "maze", 5000) as maze, trace_for_both(capture, maze.pid) as trace:
@@ -155,6 +157,7 @@ def test_thousands_of_distinct_stacks_are_all_kept(tmp_path):
 
 
 @pytest.mark.lab_full
+@pytest.mark.slow
 def test_a_crowded_ring_keeps_the_weight_and_the_leaf(tmp_path):
     """While the ring is crowded, the period doubles after every six samples.
 

@@ -38,6 +38,7 @@ def test_the_trace_ends_on_time_with_its_report(idle, stalled):
     assert "did not answer for 10 s. The capture is cut short" in trace.stderr
 
 
+@pytest.mark.slow
 def test_a_signal_ends_export(idle, stalled):
     output, popen = stalled
     options = ("-p", idle.pid, "--probe", "faults", "--listen", 0, *output)

@@ -58,6 +58,7 @@ def test_sack_off_without_loss_raises_no_warning():
     assert tcp_verdicts(report, "warning") == []
 
 
+@pytest.mark.slow
 def test_a_full_qdisc_is_called_a_local_drop():
     with Network() as net, net.far.sink(), net.near.client(FAR, MB) as sender:
         net.near.qdisc("tbf rate 4mbit burst 3k limit 2k")

@@ -87,6 +87,7 @@ def test_a_pause_holds_the_view_while_the_trace_goes_on_and_a_signal_ends_both()
         assert top.is_as_it_was
 
 
+@pytest.mark.slow
 def test_a_tight_budget_pauses_the_probes_and_slows_the_view():
     options = ("--probe", "faults", "--budget", "0.1%")
     with (

@@ -22,6 +22,7 @@ def watching(workload, folder, *options):
     return Trace("watch", "-p", workload.pid, *options, format=None)
 
 
+@pytest.mark.slow
 def test_a_stall_leaves_one_capture_with_the_calm_before_it(tmp_path):
     with (
         Workload("userfault", 1, 4, 400) as victim,
@@ -78,7 +79,8 @@ def test_brief_programs_are_summed_by_name_and_lose_none_of_their_time(tmp_path)
             by_the_kernel = int(Path(f"/proc/{starter.pid}/stat").read_text().split()[10])
             watch.process.send_signal(signal.SIGUSR1)
     (saved,) = tmp_path.glob("*.mitrace")
-    programs = [it for it in report_of(saved)["processes"] if it["comm"] == "true"]
+    report = report_of(saved)
+    programs = [it for it in (*report["processes"], report["others"]) if it["comm"] == "true"]
     assert len(programs) < 12
     assert sum(it["faults"]["count"] for it in programs) == pytest.approx(by_the_kernel, rel=0.1)
     assert "201 processes" in mitrace("report", saved).stdout

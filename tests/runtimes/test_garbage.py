@@ -35,6 +35,7 @@ def check(runtime, started):
 
 
 @pytest.mark.parametrize("build", builds("php", "python", "java", "node", "ruby"))
+@pytest.mark.quick("java", "python")
 def test_each_runtime(build):
     runtime = build.split("-")[0]
     check(runtime, lambda mode: start(build, "garbage", mode, options=OPTIONS.get(runtime, ())))

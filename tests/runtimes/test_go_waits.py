@@ -52,6 +52,7 @@ def test_a_leak_is_reported_with_where_they_are_stuck(program):
     assert verdicts(report, "warning") == [found["id"]]
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_that_wait_for_work_raise_no_alarm(program):
     report, _ = waits_of(program, "crowd", 4.2)
     assert report["total"]["waits"]["goroutines"]["alive"] == pytest.approx(100_050, rel=0.01)

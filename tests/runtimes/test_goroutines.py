@@ -124,6 +124,7 @@ def own_memory_bytes():
     return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+@pytest.mark.slow
 def test_busy_goroutines_in_an_idle_crowd(program):
     with Workload(program, "crowd") as workload, closing(GoroutineSampler()) as sampler:
         memory_bytes = own_memory_bytes()

@@ -65,6 +65,7 @@ def fpm(build, folder, opcache):
 @pytest.mark.parametrize(
     "build", ["php", *(pytest.param(it, marks=pytest.mark.slow) for it in WITH_FPM)]
 )
+@pytest.mark.quick("php-True")
 def test_workers_that_come_and_go(build, opcache, tmp_path):
     capture = tmp_path / "fpm.mitrace"
     with (

@@ -16,6 +16,9 @@ IN_A_CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc", "--net", "--uts"
 
 @pytest.mark.parametrize("probe", PROBES)
 @pytest.mark.parametrize("build", builds("php", "python", "java", "node", "ruby"))
+@pytest.mark.quick(
+    "php-faults", "python-cpu", "python-waits", "java-cpu", "node-faults", "ruby-cpu"
+)
 def test_the_split_is_found_with_the_languages_own_names_and_lines(build, probe, tmp_path):
     check_split(build, probe, tmp_path)
 
@@ -42,6 +45,7 @@ def test_java_interpreted_and_with_either_compiler(options, probe, tmp_path):
 
 
 @pytest.mark.parametrize("build", builds("java"))
+@pytest.mark.slow
 def test_an_inlined_java_method_is_a_frame_of_its_own(build, tmp_path):
     options = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=inline,shop.Split::work"]
     options += ["-XX:CompileThresholdScaling=0.001", "-Xbatch"]
@@ -71,6 +75,7 @@ def test_node_with_its_quick_optimiser_alone(build, probe, tmp_path):
 @pytest.mark.parametrize(
     "build", ["python", *(pytest.param(f"python-3.{it}", marks=slow) for it in (9, 14))]
 )
+@pytest.mark.slow
 def test_python_as_a_shared_library(build, tmp_path):
     """Debian and conda-forge link theirs into the program, and ship the library beside it."""
     home = root_of(build) if "-" in build else Path("/usr")

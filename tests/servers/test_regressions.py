@@ -72,6 +72,7 @@ def test_a_live_trace_is_compared_with_its_baseline(shop, tmp_path):
     assert (peer["count_before"], peer["count_after"]) == pytest.approx((3, 12), rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_go_services_slower_peer_gets_the_times_that_triage_gives(prices, tmp_path):
     comparison = compared(prices, prices.serving(2.5), prices.serving(149), tmp_path, 5)
     verdict, waits = comparison["verdicts"][0], comparison["account"]["waits"][0]
@@ -88,6 +89,7 @@ def test_a_go_services_slower_peer_gets_the_times_that_triage_gives(prices, tmp_
 
 
 @pytest.mark.parametrize("under", ["lock", "pool"])
+@pytest.mark.quick("lock")
 def test_a_queue_in_a_go_service_is_a_regression_and_not_its_peers(prices, under, tmp_path):
     before, after = (prices.serving(40, it, clients=20) for it in ("", under))
     comparison = compared(prices, before, after, tmp_path, 6)
@@ -99,6 +101,7 @@ def test_a_queue_in_a_go_service_is_a_regression_and_not_its_peers(prices, under
     assert [it["result"] != "regressed" for it in peer] == [True, True]
 
 
+@pytest.mark.slow
 def test_half_the_clients_of_a_go_service_are_no_regression(prices, tmp_path):
     before, after = (prices.serving(40, clients=it) for it in (20, 10))
     comparison = compared(prices, before, after, tmp_path, 6)

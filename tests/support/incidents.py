@@ -76,13 +76,13 @@ def fragmented_memory(*how):
 
 
 @contextmanager
-def compaction(enabled="always", defrag="always", kind="fill"):
+def compaction(enabled="always", defrag="always", kind="fill", memory=fragmented_memory):
     """Pantheon's: `fill_cache` faults on fragmented memory, and each fault compacts it."""
     with (
         calm({f"{THP}/enabled": enabled, f"{THP}/defrag": defrag}),
         _cgroup() as (_, enter),
         Workload("huge_pages", kind, 80, prefix=enter) as victim,
-        fragmented_memory(),
+        memory(),
     ):
         yield victim
 

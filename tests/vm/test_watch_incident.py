@@ -2,6 +2,7 @@
 
 import signal
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -21,13 +22,14 @@ def watching(folder, *arguments):
 @pytest.mark.lab_full
 def test_compaction_after_a_minute_leaves_one_capture_with_the_calm_before_it(tmp_path):
     with (
-        incidents.compaction() as victim,
+        incidents.compaction(memory=nullcontext) as victim,
         watching(tmp_path, "-p", victim.pid, "--after", 5) as watch,
     ):
         time.sleep(60)  # it is the calm, and waits for nothing
         assert not list(tmp_path.iterdir())
-        stalls_before, began_ns = incidents.vmstat()["compact_stall"], time.time_ns()
-        victim.go()
+        with incidents.fragmented_memory():  # only now, as a minute can free whole huge pages
+            stalls_before, began_ns = incidents.vmstat()["compact_stall"], time.time_ns()
+            victim.go()
         assert incidents.vmstat()["compact_stall"] > stalls_before
         line = next(line for line in watch.process.stderr if line.startswith("Saved"))
     (path,) = tmp_path.glob("*.mitrace")
