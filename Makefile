@@ -30,7 +30,7 @@ check: lint test-crates test-unit workloads
 	$(SUDO) $(BIN)/python -m pytest -q tests/live/test_smoke.py
 
 # What measures no time can share the machine.
-test: all test-tools
+test: all test-tools build/speedscope
 	$(MAKE) --jobs 2 --output-sync test-unit lint test-crates workloads
 	$(MAKE) test-host test-guests
 
@@ -39,7 +39,7 @@ test-crates: test-tools
 	cargo test $(CARGO_FLAGS) --package mitrace-stacks --locked --quiet
 
 test-unit: all test-tools build/speedscope
-	$(BIN)/python -m pytest -q -n auto --dist loadfile tests/replays tests/unit
+	$(BIN)/python -m pytest -q -n auto --dist worksteal tests/replays tests/unit
 
 # One at a time: tests that measure where time goes must not compete for a CPU.
 test-host: all test-tools workloads

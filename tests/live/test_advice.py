@@ -75,6 +75,7 @@ def test_the_settings_fit_jemalloc():
     assert after["total"]["faults"]["count"] < before["total"]["faults"]["count"] / 3
 
 
+@pytest.mark.slow
 def test_the_limit_of_a_cgroup_of_this_hosts_version():
     """A mapped file of 24 MB is read over and over, with room for 16."""
     with Cgroup("memory") as cgroup, tempfile.NamedTemporaryFile(dir=ROOT / "build") as file:

@@ -59,6 +59,7 @@ def test_running_and_queueing_are_the_schedulers_and_the_neighbour_is_named():
 
 
 @host_only
+@pytest.mark.slow
 def test_the_advice_on_a_neighbour_works():
     def trace():
         return json.loads(

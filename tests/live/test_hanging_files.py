@@ -136,7 +136,7 @@ def test_a_hang_before_the_trace_costs_only_its_own_names(server, tmp_path):
 
 
 @pytest.mark.parametrize("table", [".eh_frame", ".symtab"])
-@pytest.mark.quick(".symtab")
+@pytest.mark.slow
 def test_a_page_that_never_comes_in_a_mapped_file(table, binary, server, tmp_path):
     """Under an overlay, the file passes for a local one. It is like one on a disk that has died."""
     capture, merged, empty = tmp_path / "capture", tmp_path / "merged", tmp_path / "empty"

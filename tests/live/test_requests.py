@@ -211,6 +211,7 @@ def test_a_team_says_what_is_normal_as_it_traces_or_afterwards(tmp_path):
 
 
 @pytest.mark.host_only
+@pytest.mark.slow
 def test_on_a_server_too_fast_for_the_budget_no_slow_request_is_missed():
     with Stage() as stage:
         pid = stage.redis("--enable-debug-command", "yes")

@@ -30,6 +30,7 @@ def stalled():
     os.close(writing)
 
 
+@pytest.mark.slow
 def test_the_trace_ends_on_time_with_its_report(idle, stalled):
     output, popen = stalled
     with Trace("faults", "-p", idle.pid, "-d", "500ms", *output, **popen) as trace:

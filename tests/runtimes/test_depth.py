@@ -22,5 +22,6 @@ def profile(budget, folder):
     return total["cpu"]["samples"]
 
 
+@pytest.mark.slow
 def test_deep_stacks_are_fewer_under_a_budget_and_still_stand_for_all_the_time(tmp_path):
     assert profile("2%", tmp_path) < 0.55 * profile("off", tmp_path)

@@ -16,9 +16,7 @@ IN_A_CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc", "--net", "--uts"
 
 @pytest.mark.parametrize("probe", PROBES)
 @pytest.mark.parametrize("build", builds("php", "python", "java", "node", "ruby"))
-@pytest.mark.quick(
-    "php-faults", "python-cpu", "python-waits", "java-cpu", "node-faults", "ruby-cpu"
-)
+@pytest.mark.quick("php-faults", "python-cpu", "python-waits", "java-cpu", "node-cpu", "ruby-cpu")
 def test_the_split_is_found_with_the_languages_own_names_and_lines(build, probe, tmp_path):
     check_split(build, probe, tmp_path)
 

@@ -46,6 +46,7 @@ WSGIScriptAlias / /tmp/shop.wsgi
 
 
 @pytest.mark.parametrize("build", builds("python"))
+@pytest.mark.slow
 def test_the_split_is_found_in_a_subinterpreter(build, tmp_path):
     check_split(build, "cpu", tmp_path, program="subinterpreter")
 

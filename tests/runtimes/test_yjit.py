@@ -22,6 +22,7 @@ def is_in(method, stack):
 
 
 @pytest.mark.parametrize("build", ["ruby", *OTHERS])
+@pytest.mark.slow
 def test_methods_that_call_nothing(build, tmp_path):
     with start(build, "leaves", options=["--yjit"]) as workload:
         stacks, _ = trace_for(3, "cpu", workload.pid, tmp_path)

@@ -18,8 +18,6 @@ def check_account(report):
 @pytest.mark.parametrize("name", INCIDENTS)
 @pytest.mark.quick(
     "slow_database_behind_php",
-    "slow_fsync_in_redis",
-    "synchronous_work_in_node",
     "python_worker_in_blpop",
     "mutex_held_during_a_call_in_go",
 )

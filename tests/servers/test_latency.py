@@ -113,7 +113,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("start", "tls", "keep_alive"), CASES)
-@pytest.mark.quick("node-tls-kept", "php_fpm-plain-kept", "go-plain-kept")
+@pytest.mark.quick("node-tls-kept", "php_fpm-plain-kept")
 def test_the_times_and_the_count_are_the_clients_own(start, tls, keep_alive):
     with Stage() as stage:
         server, plan = start(stage, tls, keep_alive), {"tls": tls, "keep_alive": keep_alive}

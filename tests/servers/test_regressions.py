@@ -89,7 +89,7 @@ def test_a_go_services_slower_peer_gets_the_times_that_triage_gives(prices, tmp_
 
 
 @pytest.mark.parametrize("under", ["lock", "pool"])
-@pytest.mark.quick("lock")
+@pytest.mark.slow
 def test_a_queue_in_a_go_service_is_a_regression_and_not_its_peers(prices, under, tmp_path):
     before, after = (prices.serving(40, it, clients=20) for it in ("", under))
     comparison = compared(prices, before, after, tmp_path, 6)

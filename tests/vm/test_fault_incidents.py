@@ -14,18 +14,23 @@ from tests.support.observe import findings, observe
 pytestmark = incidents.machine
 
 # The recipe, the kernel's counter that proves it worked, and what mitrace must say.
+# A limit of its cgroup is what makes the disk slow.
 STAGED = {
     "cgroup_limit": ("pswpout", "cgroup_reclaim", "faults.reclaim", "grow"),
     "direct_reclaim": ("pgsteal_direct", "reclaim", "faults.reclaim", "grow"),
-    "slow_disk": ("pgmajfault", "io", "faults.io", "look_up_rows"),
-    "slow_swap": ("pswpin", "io", "faults.io", "look_up_rows"),
+    "slow_disk": ("pgmajfault", "io", "disk.throttled", "look_up_rows"),
+    "slow_swap": ("pswpin", "io", "disk.throttled", "look_up_rows"),
     "address_space_lock": ("pgfault", "lock", "faults.lock", "serve_requests"),
     "numa_balancing": ("numa_hint_faults", "numa", "faults.numa", "roam"),
 }
 MEMORY_VERDICTS = {id_ for _, _, id_, _ in STAGED.values()} | {"thp.compaction", "faults.slow"}
+ALWAYS = ("cgroup_limit", "slow_disk")
+full = pytest.mark.lab_full
 
 
-@pytest.mark.parametrize("recipe", STAGED)
+@pytest.mark.parametrize(
+    "recipe", [pytest.param(it, marks=[] if it in ALWAYS else [full]) for it in STAGED]
+)
 def test_an_incident_gets_its_own_cause_and_verdict(recipe):
     counter, cause, id_, function = STAGED[recipe]
     with getattr(incidents, recipe)() as victim:
@@ -43,6 +48,7 @@ def test_an_incident_gets_its_own_cause_and_verdict(recipe):
     check_net(seen.captures["triage"])
 
 
+@full
 def test_a_starved_process_waits_for_a_cpu_and_memory_is_not_blamed():
     with incidents.cpu_starvation() as victim:
         report = observe(victim, "triage").triage
@@ -51,6 +57,7 @@ def test_a_starved_process_waits_for_a_cpu_and_memory_is_not_blamed():
     assert "faults.ok" in verdicts(report)
 
 
+@full
 def test_two_incidents_at_once_are_both_named():
     with (
         incidents.slow_disk() as reader,
@@ -60,6 +67,6 @@ def test_two_incidents_at_once_are_both_named():
         sender.start()
         reader.go()
         sender.result()
-    assert verdict(trace.report, "faults.io")["pids"] == [reader.pid]
+    assert verdict(trace.report, "disk.throttled")["pids"] == [reader.pid]
     assert verdict(trace.report, "tcp.loss")["pids"] == [sender.pid]
-    assert set(findings(trace.report)[:2]) == {"faults.io", "tcp.loss"}
+    assert set(findings(trace.report)[:2]) == {"disk.throttled", "tcp.loss"}
