@@ -48,6 +48,7 @@ SECTIONS = {
     "capture": capture_size.long_captures,
     "forking": forking.long_reports,
     "watching": long_running.idle_watch,
+    "compiling": long_running.compiling_node,
     "long-running": long_running.own_cost,
     "compare": compare_live.false_alarms,
 }

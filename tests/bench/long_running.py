@@ -1,5 +1,7 @@
 """What mitrace's own process uses once `export` and `watch` have settled on a busy server."""
 
+import os
+import shutil
 import sys
 import tempfile
 import time
@@ -52,15 +54,22 @@ def used(trace, scrape, seconds=SCRAPES * SCRAPE_EVERY_S, settle_s=SETTLE_S):
     return share, int(peak.split()[0]) / 1024
 
 
+@contextmanager
+def watching(pid):
+    """It judges only while it is armed, so it must not be cooling down from an alarm."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--output-dir", folder, "--on", "critical", "--cooldown", "0"]
+        with Trace("watch", "-p", pid, *options, format=None) as watch:
+            yield watch
+
+
 def own_cost():
     print("\nmitrace's own process, with all probes and the default budget")
     for server in (redis, php_fpm):
-        with Stage() as stage, server(stage) as pid, tempfile.TemporaryDirectory() as folder:
+        with Stage() as stage, server(stage) as pid:
             with Export("-p", pid) as export:
                 runs = {"export": used(export, export.text)}
-            # It judges only while it is armed, so it must not be cooling down from an alarm.
-            options = ["--output-dir", folder, "--on", "critical", "--cooldown", "0"]
-            with Trace("watch", "-p", pid, *options, format=None) as watch:
+            with watching(pid) as watch:
                 runs["watch"] = used(watch, lambda: None)
         for command, (share, peak_mb) in runs.items():
             target(f"percent of a core, {command} on {server.__name__}", 100 * share, 2)
@@ -89,10 +98,8 @@ def python(program, *arguments):
 
 
 def watch_costs(target_process):
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["--output-dir", folder, "--on", "critical", "--cooldown", "0"]
-        with Trace("watch", "-p", target_process.pid, *options, format=None) as watch:
-            return used(watch, lambda: None, seconds=12, settle_s=13)
+    with watching(target_process.pid) as watch:
+        return used(watch, lambda: None, seconds=12, settle_s=13)
 
 
 def idle_watch():
@@ -111,3 +118,31 @@ def idle_watch():
         share, peak_mb = watch_costs(starter)
     target("percent of a core, on 100 programs a second", 100 * share, 4)
     target("peak megabytes, on 100 programs a second", peak_mb, 80)
+
+
+# Each function has a name of its own, and runs for long enough to be compiled and sampled.
+COMPILING = """
+let made = 0;
+setInterval(() => {
+  const name = `step${made++}`;
+  const step = new Function(`return function ${name}(end) {
+    let sum = 0;
+    while (performance.now() < end) for (let i = 0; i < 1000; i++) sum += i * ${made};
+    return sum;
+  }`)();
+  step(performance.now() + 2);
+}, 10);
+console.log("ready");
+"""
+
+
+def compiling_node():
+    minutes = int(os.environ.get("MINUTES", 30))
+    print(f"\nThe memory of `watch` over {minutes} minutes, on a Node that keeps compiling")
+    with (
+        Workload(Path(shutil.which("node")), "-e", COMPILING) as node,
+        watching(node.pid) as watch,
+    ):
+        peaks_mb = [used(watch, lambda: None, 10 * minutes, settle_s=0)[1] for _ in range(6)]
+    print(f"  peak megabytes after each sixth: {', '.join(f'{it:.1f}' for it in peaks_mb)}")
+    target("megabytes gained in the last third", peaks_mb[-1] - peaks_mb[-3], 1)

@@ -189,20 +189,37 @@ def test_mitrace_is_not_blamed_as_a_neighbour(tmp_path):
     assert "cpu.waiting" not in verdicts(trace.report)
 
 
+def overworked(each_interval_s):
+    return altered(
+        "import itertools, time; from mitrace.trace.queueing import Queueing as Q; "
+        "explain, now = Q.explain, time.process_time; "
+        "work = lambda end: any(now() > end for _ in itertools.count()); "
+        f"Q.explain = lambda *it: work(now() + {each_interval_s}) and explain(*it)"
+    )
+
+
+@pytest.mark.host_only  # emulation leaves gaps of its own in a clock
+def test_the_printed_cost_has_what_mitrace_takes_at_a_high_priority():
+    """It never waits for the CPU then. Without the cpu probe, nothing sees who had that either."""
+    first_in_line = [*ON_ONE_CPU, "chrt", "--fifo", 1]
+    with (
+        Workload("profile", "losses", 1500, prefix=ON_ONE_CPU) as spinner,
+        Trace(
+            "faults", "-p", spinner.pid, "-i", 0.1, prefix=[*first_in_line, *overworked(0.02)]
+        ) as trace,
+    ):
+        lost_ns = spinner.go()["gaps_ns"]
+    assert 0.5 < trace.report["quality"]["overhead_ns"] / lost_ns < 1.25
+
+
 @pytest.mark.parametrize("command", ["faults", "triage"])
 @pytest.mark.quick("triage")
 def test_mitraces_work_on_another_cpu_does_not_excuse_a_neighbour(command):
     """As where naming a large program's stacks keeps it busy for a whole interval."""
-    overworked = altered(
-        "import itertools, time; from mitrace.trace.queueing import Queueing as Q; "
-        "explain, now = Q.explain, time.process_time; "
-        "work = lambda end: any(now() > end for _ in itertools.count()); "
-        "Q.explain = lambda *it: work(now() + 0.1) and explain(*it)"
-    )
     with (
         Workload("busy", 1000, prefix=ON_ONE_CPU) as victim,
         Workload("busy", 10**6, prefix=ON_ONE_CPU) as rival,
-        Trace(command, "-p", victim.pid, "-i", 0.1, prefix=overworked) as trace,
+        Trace(command, "-p", victim.pid, "-i", 0.1, prefix=overworked(0.1)) as trace,
     ):
         rival.start()
         victim.go()

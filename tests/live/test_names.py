@@ -222,12 +222,19 @@ class TestToolchains:
         assert_named(self.stacks_of(stripped))
 
     def test_a_read_that_hangs_costs_names_but_not_the_report(self, stripped):
-        """A lease blocks whoever opens the file, as a stuck target does whoever reads its maps."""
+        """A lease blocks whoever opens the file, as a stuck target does whoever reads its maps.
+
+        The mappings are then read again without that file system. A sample that is still held by
+        then gains a file and an offset, and one that was given up a moment sooner does not.
+        """
         run("objcopy", f"--add-gnu-debuglink={stripped}.debug", stripped)
         with open(f"{stripped}.debug") as leased:
             fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)  # ignored, unlike SIGIO
             fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-            assert set(self.stacks_of(stripped)) == {(CUT_SHORT, "[unknown]")}
+            stacks = self.stacks_of(stripped)
+        for root, frame in stacks:
+            assert root == CUT_SHORT
+            assert re.fullmatch(r"\[unknown\]|stripped\+0x[0-9a-f]+", frame)
 
     @pytest.mark.parametrize("linking", ["-pie", "-static"])
     def test_cxx(self, tmp_path, linking):

@@ -24,6 +24,11 @@ class CpuTimes(NamedTuple):
     def interrupted_share(self) -> float:
         return ratio(self.interrupts, self.running + self.stolen + self.idle)
 
+    @property
+    def idle_share(self) -> float:
+        """An interval can be too short for a tick."""
+        return 1 - ratio(self.running + self.stolen, self.running + self.stolen + self.idle)
+
 
 def summed(times: Iterable[CpuTimes]) -> CpuTimes:
     return CpuTimes._make(map(sum, zip(CpuTimes(0, 0, 0, 0), *times)))

@@ -136,7 +136,7 @@ class CoreBackend(Backend):
         placements = self._placements.of_busiest(interval)
         for key, placement in placements.items():
             placement.describe(interval.view(key, Usage))
-        self._queueing.explain(placements, interval)
+        self._queueing.explain(placements, interval, self._processors.spare_cpus)
         self._processors.explain(placements, interval)
         self._budget.charge(interval)
         self._kernel_counts.add(placements, self._tasks.pids(), interval)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from functools import cache, partial
 
@@ -26,6 +27,12 @@ class Processors:
     def end_interval(self) -> None:
         before, self._times = self._times, cpu_times.read()
         self._risen = {cpu: it.since(before.get(cpu, it)) for cpu, it in self._times.items()}
+
+    @property
+    def spare_cpus(self) -> float:
+        """How many of those that mitrace may use were idle, on average over the interval."""
+        own = os.sched_getaffinity(0)
+        return sum(it.idle_share for cpu, it in self._risen.items() if cpu in own)
 
     def explain(self, placements: Mapping[ProcessKey, Placement], interval: Interval) -> None:
         times, calm = cache(self._times_of), cache(partial(_calmer_cpus, self._risen))

@@ -31,9 +31,12 @@ class Queueing:
         self._throttled_ns = {path: counters.throttled_ns(path) for path in before}
         self._risen_ns = {path: self._throttled_ns[path] - before[path] for path in before}
 
-    def explain(self, placements: Mapping[ProcessKey, Placement], interval: Interval) -> None:
+    def explain(
+        self, placements: Mapping[ProcessKey, Placement], interval: Interval, spare_cpus: float
+    ) -> None:
+        """`spare_cpus`: how many of those that mitrace may use were idle, on average."""
         usages = {key: it.view(Usage) for key, it in interval.processes.items()}
-        self._find_own_share(placements, usages, interval.duration_ns)
+        self._find_own_share(placements, usages, interval.duration_ns, spare_cpus)
 
         over = {placement: _cgroups_over(placement) for placement in set(placements.values())}
         members = defaultdict(list)
@@ -56,6 +59,7 @@ class Queueing:
         placements: Mapping[ProcessKey, Placement],
         usages: Mapping[ProcessKey, Usage],
         duration_ns: int,
+        spare_cpus: float,
     ) -> None:
         cpu_ns, ran_ns, waited_ns = self._own_risen_ns
         own_cpus = os.sched_getaffinity(0)
@@ -68,16 +72,19 @@ class Queueing:
         for key, usage in usages.items():
             if usage.waiting_ns:
                 most_ns = share * usage.waiting_ns
-                likely_ns = contention * most_ns
-                usage.behind_tracer_ns = round(
-                    likely_ns if placements.get(key) in pinned else most_ns
-                )
-                # The cpu probe sees who had the CPU, where the above can only guess.
+                # The cpu probe sees who had the CPU, where the rest can only guess.
                 seen = (it.cost_ns for _, it in usage.neighbours.items() if it.pid == os.getpid())
-                usage.behind_tracer_ns = max([usage.behind_tracer_ns, *seen])
+                seen_ns = max(seen, default=0)
+                if placements.get(key) in pinned:
+                    most_ns = likely_ns = contention * most_ns
+                else:  # At a high priority we never wait, but the CPUs are then never idle either.
+                    likely_ns = max(contention, 1 - spare_cpus) * most_ns
+                usage.behind_tracer_ns = round(max(most_ns, seen_ns))
                 # The rest of what we took would have gone to its neighbours.
                 its_part = ratio(usage.cpu_ns, usage.cpu_ns + usage.waiting_ns)
-                usage.cpu_taken_by_tracer_ns = round(its_part * likely_ns)
+                usage.cpu_taken_by_tracer_ns = round(
+                    its_part * max(likely_ns, min(seen_ns, cpu_ns))
+                )
 
 
 def _own_times_ns() -> list[int]:
