@@ -122,6 +122,7 @@ struct task_struct {
     unsigned in_iowait : 1;
     unsigned frozen : 1;
     struct task_struct *group_leader;
+    struct task_struct *real_parent;
     struct pid *thread_pid;
     unsigned long nvcsw, nivcsw, min_flt, maj_flt;
     u64 start_boottime, utime, stime;

@@ -249,6 +249,24 @@ int survey(struct bpf_iter__task *ctx)
     return 0;
 }
 
+/* Adds the children of traced processes, and writes the PID of each that is new. */
+SEC("iter/task")
+int find_children(struct bpf_iter__task *ctx)
+{
+    struct task_struct *task = ctx->task;
+    if (!task)
+        return 0;
+
+    u32 parent_pid = visible_pid(task->real_parent), pid = visible_pid(task);
+
+    if (!bpf_map_lookup_elem(&processes, &parent_pid) || bpf_map_lookup_elem(&processes, &pid))
+        return 0;
+    add_process(task, pid);
+    if (bpf_map_lookup_elem(&processes, &pid))
+        bpf_seq_write(ctx->meta->seq, &pid, sizeof(pid));
+    return 0;
+}
+
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {

@@ -146,6 +146,9 @@ class Stacks:
 
 _Field = tuple[int, int, int]  # offset, the size of one element, and how many there are
 
+def object_bytes(name: str) -> int:
+    """The size of the file that NAME.bpf.c was compiled to."""
+
 def declarations(
     name: str,
 ) -> tuple[dict[str, list[tuple[str, int]]], dict[str, tuple[int, dict[str, _Field]]]]:

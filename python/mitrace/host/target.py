@@ -35,13 +35,16 @@ class Target:
         """Can a process join the target without descending from one that is in it?"""
         return self.kind not in ("pid", "command")
 
+    def living_roots(self) -> list[ProcessStat]:
+        return [root for root in self.roots if _still_runs(root)]
+
     def running(self, known: Iterable[int] = ()) -> list[ProcessStat]:
         """The target's processes right now. A command has none until it is started.
 
         Those of a cgroup whose PIDs are `known` are left out, which spares reading about them.
         """
         if self.kind == "pid":
-            alive = [root for root in self.roots if _still_runs(root)]
+            alive = self.living_roots()
             below = processes.descendants(root.pid for root in alive) if self.children else []
             return list({process.pid: process for process in alive + below}.values())
         if self.cgroup:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 
 from mitrace import _native, registry
@@ -33,6 +36,7 @@ from mitrace.units import MS
 log = logging.getLogger(__name__)
 
 CGROUP_RESCAN_NS = 500 * MS
+SHORT_TURN_S = 0.0001
 # An interpreter's frames are copied only once its process has been read, so the probes wait for
 # that. But not for long, since the read blocks while the target holds its address-space lock.
 LEARNING_NS = 250 * MS
@@ -104,7 +108,7 @@ class CoreBackend(Backend):
 
     def poll(self) -> bool:
         if self._target.cgroup and time.monotonic_ns() >= self._rescan_ns:
-            self._tasks.adopt_running()
+            self._tasks.adopt_cgroup()
             self._rescan_ns = time.monotonic_ns() + CGROUP_RESCAN_NS
         self._budget.share_out()
         return self._target.broad or self._tasks.any_alive()
@@ -172,17 +176,19 @@ class CoreBackend(Backend):
     def _load_all(self, kernel: _native.KernelTypes, header: Header) -> dict[str, Future[Tracer]]:
         """Side by side, since most of the time is the kernel's, verifying programs."""
         names = self._options.probes
+        # The first is imported already. Then the largest, or it would end long after the others.
+        order = names[:1] + sorted(names[1:], key=_native.object_bytes, reverse=True)
 
         def load(name: str, kind: type[Tracer]) -> Tracer:
             with loading(f"the {name} probe"):
                 return kind(self._tasks, kernel, header)
 
         # More threads than CPUs would load nothing sooner, and would crowd other processes out.
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        with _taking_short_turns(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
             following = threads.submit(self._tasks.follow, names)
-            loads = {name: threads.submit(load, name, registry.tracer(name)) for name in names}
+            loads = {it: threads.submit(load, it, registry.tracer(it)) for it in order}
         following.result()
-        return loads
+        return {name: loads[name] for name in names}
 
     def _start(self, name: str, tracer: Tracer) -> None:
         with explaining_refusal(f"the {name} probe"):
@@ -213,3 +219,14 @@ class CoreBackend(Backend):
             elif key.pid:  # born as the interval ended
                 newborn = processes.stat(key.pid)
                 process.comm = newborn.comm if newborn else "?"
+
+
+@contextmanager
+def _taking_short_turns() -> Iterator[None]:
+    """While one thread imports, another would wait 5 ms for Python's lock after each syscall."""
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(SHORT_TURN_S)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual_s)

@@ -89,8 +89,8 @@ class Session:
 
     def host_facts(self) -> Json:
         """As they are now, and as the target sees them."""
-        running = self.target.roots or (self.target.running() if self.target.broad else [])
-        return host_facts(running[0].pid if running and self.target.kind != "all" else None)
+        running = self.target.roots or ([] if self.target.kind == "all" else self.target.running())
+        return host_facts(running[0].pid if running else None)
 
     def _attach(self, header: Header) -> None:
         try:

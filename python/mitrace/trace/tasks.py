@@ -106,6 +106,7 @@ class Tasks:
         }
         optional = {
             "on_cgroup_move": target.cgroup,
+            "find_children": target.roots and target.children,
             "on_switch": hooks,
             "on_wakeup": self._sleepers_stay_queued,
         }
@@ -113,9 +114,7 @@ class Tasks:
         self.programs = self.load("tasks", constants, skip)
         self.bpf = self.programs.bpf
         self.programs.attach(*sorted(self.bpf.programs().keys() - {"on_switch"}))
-        self.adopt_running()
-        # Children born while we looked for their parents.
-        self.adopt_running()
+        self._adopt_running()
 
     def load(
         self, probe: str, constants: Mapping[str, int] | None = None, skip: Sequence[str] = ()
@@ -152,12 +151,12 @@ class Tasks:
         """Until every program that was running has finished."""
         _native.wait_for_programs(self.bpf.map("grace"), self.bpf.map("running_hooks"))
 
-    def adopt_running(self) -> None:
-        """Traces the target's processes that the fork and exec hooks have not seen to."""
-        if self.target.cgroup:
-            # A service that restarts gets a new cgroup at the same path.
-            self._cgroup_id = cgroups.cgroup_id(self.target.cgroup)
-            self._write_control()
+    def adopt_cgroup(self) -> None:
+        """Traces the cgroup's processes that the hooks have not seen to."""
+        assert self.target.cgroup
+        # A service that restarts gets a new cgroup at the same path.
+        self._cgroup_id = cgroups.cgroup_id(self.target.cgroup)
+        self._write_control()
         if self._add(self.target.running(self.pids())):
             self.survey()
 
@@ -246,6 +245,18 @@ class Tasks:
     def close(self) -> None:
         self.programs.detach()
         self.stacks.close()
+
+    def _adopt_running(self) -> None:
+        """The kernel goes through the host's processes a hundred times as fast as /proc does."""
+        if self.target.cgroup:
+            self.adopt_cgroup()
+        elif self.target.broad:
+            self.programs.iterate_host("survey")
+        elif self._add(self.target.living_roots()):
+            # A child can come before its parent, since PIDs wrap around.
+            while self.target.children and self.programs.iterate_host("find_children"):
+                pass
+            self.survey()
 
     def _few_pids(self) -> list[int] | None:
         if not self._can_walk_a_process or self.target.kind == "all":

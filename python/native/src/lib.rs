@@ -35,7 +35,7 @@ mod _native {
     #[pymodule_export]
     use crate::map::Map;
     #[pymodule_export]
-    use crate::object::{Link, Object};
+    use crate::object::{Link, Object, object_bytes};
     #[pymodule_export]
     use crate::perf::PerfEvent;
     #[pymodule_export]

@@ -25,6 +25,11 @@ pub fn embedded(name: &str) -> PyResult<&'static [u8]> {
         .ok_or_else(|| PyKeyError::new_err(name.to_owned()))
 }
 
+#[pyfunction]
+pub fn object_bytes(name: &str) -> PyResult<usize> {
+    embedded(name).map(<[u8]>::len)
+}
+
 thread_local! {
     /// libbpf's warnings since the last error. They hold the verifier's reasons.
     static LOG: RefCell<String> = const { RefCell::new(String::new()) };
