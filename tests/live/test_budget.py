@@ -4,9 +4,11 @@ import json
 import os
 import re
 import select
+import signal
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from mitrace.host.files import read_text
 
 from tests.support.cli import Trace, verdict, verdicts
 from tests.support.refusal import altered
+from tests.support.waiting import wait_until
 from tests.support.workload import ON_ONE_CPU, Workload, traced, workload_path
 
 REFUSING_TO_RESUME = """
@@ -150,6 +153,30 @@ def test_a_storm_of_switches_goes_over_a_small_budget_and_the_report_says_so():
     ):
         storm.go()
     assert "over its budget of 0.5%" in " ".join(trace.report["quality"]["notes"])
+
+
+@pytest.mark.host_only
+def test_ctrl_z_detaches_what_the_budget_can_no_longer_look_after():
+    def as_a_shells_job():
+        os.setpgrp()
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+    with (
+        Workload("fault_kinds", "anon", 4, 1) as target,
+        Trace("faults", "-p", target.pid, "--budget", "50%", preexec_fn=as_a_shells_job) as trace,
+    ):
+        pid = trace.process.pid
+        assert has_fault_events(pid)
+        os.kill(pid, signal.SIGTSTP)
+        assert os.WIFSTOPPED(os.waitpid(pid, os.WUNTRACED)[1])
+        assert not has_fault_events(pid)
+        os.kill(pid, signal.SIGCONT)
+        wait_until(lambda: has_fault_events(pid))
+        time.sleep(0.1)  # for the other CPUs' events
+        truth = target.go()
+
+    assert trace.report["total"]["faults"]["count"] == pytest.approx(truth["faults"], rel=0.05)
+    assert trace.report["quality"]["traced_share"]["faults"] < 1
 
 
 @pytest.mark.host_only

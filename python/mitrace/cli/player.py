@@ -101,6 +101,7 @@ class Interactive(Player):
                 session.stop()
 
         view, session.wait = self._view, wait
+        self._screen.while_suspended = session.suspended
         view.message = " ".join(view.tape.header.notes)
         self._show()
         super().follow(session, paced)

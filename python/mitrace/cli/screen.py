@@ -8,8 +8,8 @@ import select
 import signal
 import termios
 import tty
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from rich.cells import cell_len
 
@@ -47,6 +47,9 @@ SIGNALS_AS_KEYS = {signal.SIGTSTP: SUSPEND, signal.SIGCONT: RESUME, signal.SIGQU
 
 
 class Screen:
+    def __init__(self) -> None:
+        self.while_suspended: Callable[[], AbstractContextManager[None]] = nullcontext
+
     def __enter__(self) -> Screen:
         self._settings = termios.tcgetattr(STDIN)
         self._signalled: list[str] = []
@@ -97,7 +100,8 @@ class Screen:
         """The whole job, as the terminal itself would: a script that started us waits too."""
         self._return()
         signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-        os.killpg(0, signal.SIGTSTP)
+        with self.while_suspended():
+            os.killpg(0, signal.SIGTSTP)
         signal.signal(signal.SIGTSTP, self._on_signal)
 
     def _borrow(self) -> None:

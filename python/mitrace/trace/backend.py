@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from mitrace.model.capture import Header, Interval
@@ -51,6 +52,10 @@ class Backend(ABC):
     def affordable_interval_ns(self, cost_ns: int) -> int | None:
         """For a command that took this much CPU time over the last. None without a budget."""
         return None
+
+    def standing_down(self) -> AbstractContextManager[None]:
+        """Meanwhile, what is kept within a budget is off."""
+        return nullcontext()
 
     @abstractmethod
     def detach(self) -> None:

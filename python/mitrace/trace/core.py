@@ -152,6 +152,11 @@ class CoreBackend(Backend):
     def affordable_interval_ns(self, cost_ns: int) -> int | None:
         return self._budget.affordable_interval_ns(cost_ns)
 
+    @contextmanager
+    def standing_down(self) -> Iterator[None]:
+        with self._detaching, self._budget.standing_down():
+            yield
+
     def detach(self) -> None:
         with self._detaching:
             if hasattr(self, "_tasks"):

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
 
 from mitrace import __version__
@@ -23,6 +23,7 @@ from mitrace.trace.backend import Backend, Options
 from mitrace.trace.command import Command
 from mitrace.trace.companion import Companion, finish_all
 from mitrace.trace.core import CoreBackend
+from mitrace.trace.suspension import Suspension
 from mitrace.trace.watchdog import Watchdog, wait_unless_stuck
 from mitrace.units import MS, SECOND
 
@@ -58,6 +59,7 @@ class Session:
             signals = [it for it in STOP_SIGNALS if it != signal.SIGHUP or not under_nohup]
             for number in signals:
                 undo.callback(signal.signal, number, signal.signal(number, self.stop))
+            self._suspension = undo.enter_context(Suspension())
             log.info("attaching to %s %s: %s", self.target.kind, self.target.name, self.options)
             header = self._header()
             undo.callback(self._backend.close)
@@ -83,6 +85,14 @@ class Session:
     def stop(self, *_: object) -> None:
         """Ends the trace after the interval under way, which is cut short."""
         self.stopped = True
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """For while mitrace is stopped, and so could not pause a probe that costs too much."""
+        with self._using_backend:
+            has_ended = self._reason or self._detached
+            with nullcontext() if has_ended else self._backend.standing_down():
+                yield
 
     def affordable_interval_ns(self, cost_ns: int) -> int | None:
         return self._backend.affordable_interval_ns(cost_ns)
@@ -178,6 +188,7 @@ class Session:
     def _wait_until(self, end_ns: int) -> str | None:
         """Returns the reason to end the trace, if one came up."""
         while True:
+            self._suspension.carry_out(self.suspended)
             with self._using_backend:
                 if self._reason:
                     return self._reason

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 from mitrace.host.cpu import isolated_cpus
@@ -73,6 +74,15 @@ class Budget:
 
     def affordable_interval_ns(self, cost_ns: int) -> int | None:
         return self._shares.interval_ns(cost_ns) if self._shares else None
+
+    @contextmanager
+    def standing_down(self) -> Iterator[None]:
+        working = [it for it in self._windows.values() if not it.failed]
+        for windows in working:
+            windows.stand_down()
+        yield
+        for windows in working:
+            windows.start()
 
     def stop(self) -> None:
         for windows in self._windows.values():

@@ -63,13 +63,13 @@ class Reading(NamedTuple):
 class Stopwatch:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._running = False
+        self.is_running = False
         self._since_ns = self._total_ns = 0
 
     def run(self, running: bool) -> None:
         with self._lock:
             self._count()
-            self._running = running
+            self.is_running = running
 
     def take_ns(self) -> int:
         with self._lock:
@@ -79,7 +79,7 @@ class Stopwatch:
 
     def _count(self) -> None:
         since_ns, self._since_ns = self._since_ns, time.monotonic_ns()
-        self._total_ns += self._running * (self._since_ns - since_ns)
+        self._total_ns += self.is_running * (self._since_ns - since_ns)
 
 
 class Windows:
@@ -106,9 +106,11 @@ class Windows:
         self._is_looked_after = False
         self._dozing_from: Reading | None = None
         self._stopping, self._stirred = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
+        """Also after `stand_down`."""
+        self._stopping.clear()
+        self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def observe(self, duration_ns: int, cpu_ns: int) -> None:
@@ -133,6 +135,14 @@ class Windows:
         self._stirred.set()
         self._thread.join()
 
+    def stand_down(self) -> None:
+        """Detaches the probe for a time in which nothing can look after it."""
+        self.stop()
+        if not self._paused.is_running:
+            self._pause()
+        if not self._detached.is_running:
+            self._detach()
+
     @property
     def _earning(self) -> float:
         return self.share * HEADROOM
@@ -140,9 +150,11 @@ class Windows:
     def _run(self) -> None:
         just_back = False
         try:
+            if self._detached.is_running:
+                self._attach()
+                self._resume()
             while self._measure():
-                self._paused.run(True)
-                self._probe.pause()
+                self._pause()
                 storm_goes_on = just_back and self._standing > self._earning
                 if storm_goes_on:
                     self._let_it_count()
@@ -151,10 +163,26 @@ class Windows:
                     self._stay_away()
                 if self._stopping.is_set():
                     return
-                self._probe.resume()
-                self._paused.run(False)
+                self._resume()
         except OSError:  # The kernel refused to attach again. The probe stays paused.
             self.failed = True
+
+    def _pause(self) -> None:
+        self._paused.run(True)
+        self._probe.pause()
+
+    def _resume(self) -> None:
+        self._probe.resume()
+        self._paused.run(False)
+
+    def _detach(self) -> None:
+        self._probe.detach_frequent()
+        self._detached.run(True)
+
+    def _attach(self) -> None:
+        self._probe.attach_frequent()
+        self._detached.run(False)
+        self._attached_ns = time.monotonic_ns()
 
     def _measure(self) -> bool:
         """Lets the probe run until its credit is spent. False if the trace ends first."""
@@ -208,14 +236,11 @@ class Windows:
             self._earn(self._net_earning(), time.monotonic_ns() - began_ns)
 
     def _stay_away(self) -> None:
-        self._probe.detach_frequent()
-        self._detached.run(True)
+        self._detach()
         paying_off_ns = min(MAX_ABSENCE_NS, WINDOW_CREDIT_NS - self._credit_ns / self._earning)
         away_ns = max(self._next_absence_ns(), paying_off_ns) * random.uniform(1, 1.25)
         if self._sleep(away_ns):
-            self._probe.attach_frequent()
-            self._detached.run(False)
-            self._attached_ns = time.monotonic_ns()
+            self._attach()
             earned_ns = self._credit_ns + self._earning * away_ns
             self._credit_ns = min(max(earned_ns, 1), self.share * MAX_CREDIT_NS)
 
