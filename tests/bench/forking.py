@@ -105,15 +105,15 @@ def long_reports() -> None:
     print("\nReporting on a shell that starts ten programs a second, with all probes")
     with tempfile.TemporaryDirectory() as folder:
         capture = record(Path(folder, "real"))
-        tenth, whole = (
+        whole, tenfold = (
             saved(stretched(capture, seconds), Path(folder, str(seconds)))
-            for seconds in (LONG_S // 10, LONG_S)
+            for seconds in (LONG_S, 10 * LONG_S)
         )
-        short, long = cost(MITRACE, "report", tenth), cost(MITRACE, "report", whole)
+        long, longer = cost(MITRACE, "report", whole), cost(MITRACE, "report", tenfold)
         floor = cost(sys.executable, "-c", ONLY_PARSING, whole)
     print(f"  only unpacking and parsing 33 minutes: {floor.cpu_s:.2f} s of CPU time")
-    print(f"  a tenth of them: {short.cpu_s:.2f} s, {short.peak_mb:.0f} MB")
-    print(f"  all of them: {long.cpu_s / floor.cpu_s:.1f} times the parsing, {long.peak_mb:.0f} MB")
+    print(f"  reporting on them: {long.cpu_s / floor.cpu_s:.1f} times that, {long.peak_mb:.0f} MB")
+    print(f"  on ten times as much: {longer.cpu_s:.0f} s, {longer.peak_mb:.0f} MB")
     target("CPU seconds to report 33 minutes", long.cpu_s, 5)
-    target("that time over a tenth's", long.cpu_s / short.cpu_s, 10)
-    target("its peak memory over a tenth's", long.peak_mb / short.peak_mb, 1.25)
+    target("the time for ten times as much, over that", longer.cpu_s / long.cpu_s, 10)
+    target("the same for peak memory", longer.peak_mb / long.peak_mb, 1.25)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mitrace.analysis.subject import Subject
-from mitrace.model.capture import Header, Interval, Process, ProcessKey, Usage
+from mitrace.model.capture import BY_THREAD, Header, Interval, Process, ProcessKey, Usage
 from mitrace.model.histogram import add_up
 from mitrace.model.report import Moment
 from mitrace.model.stacks import OTHER_STACKS
@@ -100,7 +100,7 @@ class Fold:
 
     def _move(self, key: ProcessKey, name: str) -> None:
         self._borrowed.discard(key)
-        self._add_to(ProcessKey(0, 0, name), self.total.processes.pop(key), name)
+        self._add_to(ProcessKey(0, 0, name), _without_threads(self.total.processes.pop(key)), name)
 
     def _limit_stacks(self) -> None:
         self.stop_sharing()
@@ -112,6 +112,16 @@ class Fold:
                 if weight_ns <= too_light_ns and stack[0] != OTHER_STACKS:
                     tally.stacks[OTHER_STACKS, stack[-1]] += tally.stacks.pop(stack)
                     self.total.dropped["merged_stacks"] += 1
+
+
+def _without_threads(process: Process) -> Process:
+    """A sum of light processes would have a row for each, and so a ledger. It keeps its pools."""
+    tallies = process.tallies.copy()
+    for name, tally in process.tallies.items():
+        if BY_THREAD in tally.tables:
+            tallies[name] = replace(tally, tables=tally.tables.copy())
+            del tallies[name].tables[BY_THREAD]
+    return Process(process.comm, tallies)
 
 
 def _long_tables(process: Process) -> list[tuple[Tally, str]]:

@@ -6,14 +6,16 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Python's own 700 is less than one interval makes, so each would be searched before it is freed.
-NEW_OBJECTS_BETWEEN_SEARCHES = 25_000
+# New objects between searches. Python's own 700 is less than one interval makes, so each would be
+# searched before it is freed.
+TO_SPARE_TIME = 200_000  # more than the processes that wait to be summed have
+TO_SPARE_MEMORY = 25_000
 
 
 @contextmanager
-def collecting_rarely() -> Iterator[None]:
+def collecting_rarely(new_objects: int = TO_SPARE_TIME) -> Iterator[None]:
     thresholds = gc.get_threshold()
-    gc.set_threshold(NEW_OBJECTS_BETWEEN_SEARCHES)
+    gc.set_threshold(new_objects)
     try:
         yield
     finally:

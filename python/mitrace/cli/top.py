@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mitrace.analysis.garbage import collecting_rarely
 from mitrace.cli import flags, suggestions
 from mitrace.cli.streams import STDIN, STDOUT, say
 from mitrace.errors import FileError, UsageError
 from mitrace.top import GROUPINGS
 from mitrace.units import SECOND
 
-# Each frame makes thousands of objects and few cycles. Collecting would take a sixth of the time.
-OBJECTS_BETWEEN_COLLECTIONS = 200_000
 LONG_CAPTURE_INTERVALS = 300
 
 
@@ -42,10 +40,10 @@ def configure(parser: ArgumentParser) -> None:
     )
 
 
+@collecting_rarely()
 def run(arguments: Namespace) -> int:
     if not arguments.output_dir.is_dir():
         raise FileError(f"cannot save in {arguments.output_dir}: there is no such folder.")
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     on_a_terminal = os.isatty(STDIN) and os.isatty(STDOUT) and os.environ.get("TERM") != "dumb"
     if arguments.file is None:
         arguments.all = arguments.all or not flags.has_target(arguments)

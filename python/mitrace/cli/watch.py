@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from mitrace.analysis.alarm import WINDOW_NS
-from mitrace.analysis.garbage import collecting_rarely
+from mitrace.analysis.garbage import TO_SPARE_MEMORY, collecting_rarely
 from mitrace.cli import flags, values
 from mitrace.cli.streams import say
 from mitrace.cli.trace import COMMAND_FAILED, announce
@@ -86,7 +86,7 @@ def run(arguments: Namespace) -> int:
     return COMMAND_FAILED if capture.ending.command_failed else 0
 
 
-@collecting_rarely()
+@collecting_rarely(TO_SPARE_MEMORY)
 def _record(capture: Capture, recorder: Recorder, requests: SimpleQueue[None]) -> None:
     def asked() -> bool:
         return bool([requests.get() for _ in range(requests.qsize())])
