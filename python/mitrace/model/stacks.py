@@ -55,6 +55,9 @@ LIBRARY_FUNCTIONS = re.compile(
     r"|(libc|libjemalloc|libtcmalloc\w*|ld-musl)[.-].*\+0x"  # the same, without symbols
 )
 
+# By each cache of what was found out about a frame. A JIT compiler makes new ones without end.
+REMEMBERED_FRAMES = 8192
+
 
 @final
 class Frame:
@@ -200,7 +203,7 @@ def _own_at(code: list[Frame]) -> int:
     return len(code) - 1 - ranks.index(max(ranks))
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(REMEMBERED_FRAMES)
 def _rank(frame: Frame) -> int:
     """How surely the frame is the program's own."""
     if frame.kind not in LANGUAGES:

@@ -14,12 +14,12 @@ from typing import Any
 
 from mitrace.model.capture import Ending, Header, Interval, Process, ProcessKey
 from mitrace.model.holds import NUMBER, Form, Holds, Text
-from mitrace.model.stacks import Frame, Stack
+from mitrace.model.stacks import REMEMBERED_FRAMES, Frame, Stack
 from mitrace.model.tally import OTHER_ROWS, Tally
 from mitrace.model.views import TallyView
 from mitrace.privacy import fields
 
-REMEMBERED = 1 << 14  # texts, and frames
+REMEMBERED_TEXTS = 1 << 14
 
 Rows = defaultdict[str, Tally]
 
@@ -32,8 +32,8 @@ class Rewriter:
 
     def __init__(self, rewrite: Callable[[str, Text], str]) -> None:
         self._rewrite = rewrite
-        self._text = lru_cache(REMEMBERED)(self._new_text)
-        self._frame = lru_cache(REMEMBERED)(self._new_frame)
+        self._text = lru_cache(REMEMBERED_TEXTS)(self._new_text)
+        self._frame = lru_cache(REMEMBERED_FRAMES)(self._new_frame)
         self._unchanged_frames: set[Frame] = set()
 
     def header(self, header: Header) -> Header:
@@ -112,7 +112,7 @@ class Rewriter:
         """Nearly every frame was seen before, and this is asked of each stack of each interval."""
         if self._unchanged_frames.issuperset(stack):
             return True
-        if len(self._unchanged_frames) > REMEMBERED:
+        if len(self._unchanged_frames) > REMEMBERED_FRAMES:
             self._unchanged_frames.clear()
         self._unchanged_frames.update(it for it in stack if self._frame(it) is it)
         return self._unchanged_frames.issuperset(stack)

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from mitrace.model.stacks import Activity, Frame, Stack
+from mitrace.model.stacks import REMEMBERED_FRAMES, Activity, Frame, Stack
 
 # Each is on the stack for the whole of a collection. Compilers add suffixes such as `.isra.0`.
 GC_FUNCTIONS = re.compile(
@@ -93,6 +93,6 @@ def _unsuffixed(frame: Frame) -> str:
     return frame.name.partition(".")[0]
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(REMEMBERED_FRAMES)
 def _is_collector(function: str) -> bool:
     return bool(GC_FUNCTIONS.match(function))

@@ -15,7 +15,7 @@ from mitrace.analysis.causes import unclear
 from mitrace.analysis.causes.scales import LONG_POLL_NS, NEARLY
 from mitrace.analysis.ledger import Cause, Row, Samples, Standing, by_stack, total_ns
 from mitrace.model.histogram import Histogram, bucket_middle
-from mitrace.model.stacks import Frame, Stack
+from mitrace.model.stacks import REMEMBERED_FRAMES, Frame, Stack
 from mitrace.probes.waits.kinds import KINDS
 from mitrace.probes.waits.tally import Waits
 
@@ -88,7 +88,7 @@ def _standing(stack: Stack) -> Standing | None:
     return next(filter(None, map(_standing_of, reversed(stack))), None)
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(REMEMBERED_FRAMES)
 def _standing_of(frame: Frame) -> Standing | None:
     word, place = re.split(r"[.:#>]", frame.name)[-1], f"{frame.file} {frame.name}"
     for library, function, standing in FUNCTIONS:

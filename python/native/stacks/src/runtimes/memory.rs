@@ -2,8 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::Mutex;
 
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -13,7 +11,6 @@ const MAX_BLOCKS: usize = 32 << 10;
 pub const MAX_READ_BYTES: usize = 1 << 20;
 /// A longer name is taken for damage.
 pub const MAX_NAME_BYTES: usize = 4096;
-const MAX_CACHED: usize = 30_000;
 
 pub trait Source {
     /// The block lies within one page.
@@ -110,42 +107,5 @@ impl Memory {
             (address, into) = (address.checked_add(now.len() as u64)?, rest);
         }
         Some(())
-    }
-}
-
-/// What has been read about code. A key must change if other code comes to lie in the same place.
-pub struct Cache<K, V>(Mutex<HashMap<K, V>>);
-
-impl<K, V> Default for Cache<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> Cache<K, V> {
-    pub fn get(&self, key: K, memory: &Memory, read: impl FnOnce() -> Option<V>) -> Option<V> {
-        self.get_if(key, memory, |_| true, read)
-    }
-
-    /// For a key that cannot tell by itself. `holds` and `read` may block, so they run unlocked.
-    pub fn get_if(
-        &self,
-        key: K,
-        memory: &Memory,
-        holds: impl FnOnce(&V) -> bool,
-        read: impl FnOnce() -> Option<V>,
-    ) -> Option<V> {
-        let known = self.0.lock().unwrap().get(&key).cloned();
-        if let Some(known) = known.filter(holds) {
-            return Some(known);
-        }
-        let value = read()?;
-        memory.saw_new_code.set(true);
-        let mut all = self.0.lock().unwrap();
-        if all.len() == MAX_CACHED {
-            all.clear();
-        }
-        all.insert(key, value.clone());
-        Some(value)
     }
 }

@@ -3,6 +3,7 @@
 //! Each runtime is a folder with a `detect`, which gives a [`Runtime`]. All of it runs on threads
 //! that may block, since it reads the target's memory. What makes no sense there gives no name.
 
+mod cache;
 pub mod gaps;
 mod hotspot;
 mod layouts;

@@ -6,7 +6,8 @@ use super::description::Description;
 use super::methods::Methods;
 use super::stream::Stream;
 use crate::names::{Kind, NamedFrame};
-use crate::runtimes::memory::{Cache, Memory};
+use crate::runtimes::cache::Cache;
+use crate::runtimes::memory::Memory;
 
 const MAX_HEAPS: i32 = 8;
 const FREE_SEGMENT: u8 = 0xff;

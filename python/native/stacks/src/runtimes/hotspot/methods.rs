@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::description::Description;
 use super::stream::Stream;
 use crate::names::{Kind, NamedFrame};
-use crate::runtimes::memory::{Cache, Memory};
+use crate::runtimes::cache::Cache;
+use crate::runtimes::memory::Memory;
 
 const HAS_LINES: u16 = 1;
 /// A method has 65,535 bytes of code at most.

@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
+use super::cache::Cache;
 use super::layouts::{Column, layout};
-use super::memory::{Cache, MAX_NAME_BYTES, Memory};
+use super::memory::{MAX_NAME_BYTES, Memory};
 use super::recipe::{Recipe, Row, RowRecipe, Start};
 use super::splice::Interpreted;
 use super::{Detected, Library, Runtime, Sampled, nameless};

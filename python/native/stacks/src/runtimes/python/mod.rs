@@ -5,8 +5,9 @@ mod lines;
 
 use std::sync::Arc;
 
+use super::cache::Cache;
 use super::layouts::{ABSENT, Column, layout};
-use super::memory::{Cache, MAX_NAME_BYTES, Memory};
+use super::memory::{MAX_NAME_BYTES, Memory};
 use super::recipe::{Recipe, Row, RowRecipe, Start, ThreadLists};
 use super::splice::Interpreted;
 use super::{Detected, Library, Runtime, Sampled, gaps, mark_collecting, nameless};

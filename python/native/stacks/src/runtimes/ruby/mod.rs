@@ -7,8 +7,9 @@ mod objects;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use super::cache::Cache;
 use super::layouts::{Column, layout};
-use super::memory::{Cache, Memory};
+use super::memory::Memory;
 use super::recipe::{ROW_WORDS, Recipe, Row, RowRecipe, Start};
 use super::splice::Interpreted;
 use super::{Detected, Library, Runtime, Sampled, gaps, mark_collecting, nameless};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::heap::{Heap, untagged};
 use crate::names::{Kind, NamedFrame};
-use crate::runtimes::memory::Cache;
+use crate::runtimes::cache::Cache;
 
 /// With this many variables, a scope keeps their names in one table and not in a slot each.
 const MAX_INLINE_NAMES: i64 = 75;

@@ -12,7 +12,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::memory::{Cache, Memory};
+use super::cache::Cache;
+use super::memory::Memory;
 use super::recipe::{Recipe, RowRecipe, Start};
 use super::{Detected, Library, Runtime, Sampled, nameless};
 use crate::event::{Registers, Sample};
