@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tests.bench.overhead import redis_server
-from tests.bench.rounds import in_turns, judge, ratios, rounds, spread
+from tests.bench.rounds import in_turns, judge, judge_printed, ratios, rounds, spread
 from tests.bench.tracers import attached, cpu_s, empty, mitrace
 from tests.support.cli import MITRACE
 from tests.support.workload import ON_ONE_CPU, Workload
@@ -19,6 +19,11 @@ STORM_MS, REDIS_REQUESTS = 1200, 100_000
 
 def slowdowns(costs, name):
     return [ratio - 1 for ratio in ratios(costs[name], costs["untraced"])]
+
+
+def shares_of_traced(costs, name):
+    """As a report gives its cost: of the time with tracing."""
+    return [1 - ratio for ratio in ratios(costs["untraced"], costs[name])]
 
 
 class Cost(NamedTuple):
@@ -42,7 +47,7 @@ def storms(*kinds):
     """mitrace shares the storm's CPU, so all the time of its own process is the storm's loss."""
     for kind in kinds:
         probe = PROBE_OF_STORM[kind]
-        costs, errors, admitted = defaultdict(list), [], []
+        costs, errors, admitted, printed = defaultdict(list), [], [], []
         tracer = mitrace(probe, "2%", [*ON_ONE_CPU, MITRACE])
         with Workload("storm", kind, STORM_MS, "gauged", prefix=ON_ONE_CPU) as storm:
             for _ in range(rounds(8)):
@@ -57,6 +62,8 @@ def storms(*kinds):
                 costs["probe"].append(steady.storm)
                 costs["traced"].append(steady.with_mitrace)
                 report = json.loads(run.output)
+                printed.append(report["quality"]["overhead_share"])
+                costs["whole"].append((first.with_mitrace + 2 * steady.with_mitrace) / 3)
                 admitted.append("over its budget" in " ".join(report["quality"]["notes"]))
                 if kind == probe:
                     errors.append(
@@ -69,6 +76,7 @@ def storms(*kinds):
             print(f"  with one empty program: {spread(slowdowns(costs, 'floor'), '.1%')}")
         print(f"  reports that say the budget was exceeded: {sum(admitted)} of {len(admitted)}")
         judge(f"slowdown of {kind} at --budget 2%", slowdowns(costs, "traced"), LIMITS[kind], ".1%")
+        judge_printed(f"a storm of {kind}", printed, shares_of_traced(costs, "whole"))
         if errors:
             print(f"  error of the scaled count: {spread(errors, '.1%')}")
             judge(f"error of the scaled count of {kind}", list(map(abs, errors)), 0.1, ".1%")
@@ -76,13 +84,17 @@ def storms(*kinds):
 
 def redis():
     contenders = {"untraced": None, "traced": mitrace("triage", "2%"), "floor": empty(REDIS_EVENTS)}
-    costs = defaultdict(list)
+    costs, printed = defaultdict(list), []
     with redis_server(REDIS_REQUESTS) as server:
-        for name, tracer in in_turns(contenders, 15):
-            with attached(tracer, server.pid):
-                if name == "traced":
-                    server.load()  # uses up the credit that an idle target earns
-                costs[name].append(server.load())
+        for name, tracer in in_turns(contenders, 25):
+            with attached(tracer, server.pid) as run:
+                # The first load uses up the credit that an idle target earns.
+                loads = [server.load() for _ in range(2 if name == "traced" else 1)]
+            costs[name].append(loads[-1])
+            if name == "traced":
+                costs["whole"].append(sum(loads) / 2)
+                printed.append(json.loads(run.output)["quality"]["overhead_share"])
     print(f"\nRedis uses {spread(costs['untraced'])} ns of CPU time a request untraced")
     print(f"  with empty programs: {spread(slowdowns(costs, 'floor'), '.1%')} more")
     judge("Redis's CPU time a request, under triage", slowdowns(costs, "traced"), 0.02, ".1%")
+    judge_printed("a busy Redis", printed, shares_of_traced(costs, "whole"))

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 
 from tests.bench.overhead import redis_server
-from tests.bench.rounds import in_turns, judge, ratios, spread
+from tests.bench.rounds import in_turns, judge, judge_printed, ratios, spread
 from tests.bench.targets import target
 from tests.bench.tracers import attached, cpu_s, empty, mitrace
 from tests.support.cli import MITRACE
@@ -20,7 +20,7 @@ def latency():
     contenders = {"untraced": None, "triage": mitrace("triage", "2%"), "floor": empty(EVENTS)}
     median_us, used_us, printed_us, notes = defaultdict(list), defaultdict(list), [], 0
     with redis_server() as redis, Workload("pinger", redis.port, RATE, REQUESTS) as client:
-        for name, tracer in in_turns(contenders, 11):
+        for name, tracer in in_turns(contenders, 21):
             with attached(tracer, redis.pid, settling_s=0) as run:
                 before_s = cpu_s(redis.pid)
                 median_us[name].append(client.go()["median_ns"] / 1000)
@@ -39,6 +39,8 @@ def latency():
     print(f"  triage adds {spread(added_us, '.1f')}, and prints {spread(printed_us, '.1f')}")
     print(f"  with empty programs, the median rises by {spread(slowdowns('floor'), '.1%')}")
     judge("rise of the median latency, under triage", slowdowns("triage"), 0.05, ".1%")
+    shares = (ratios(it, used_us["triage"]) for it in (printed_us, added_us))
+    judge_printed("a quiet Redis", *shares)
     target("reports that say the budget was exceeded", notes, 0)
 
 
@@ -55,7 +57,5 @@ def printed_cost():
         if tracer:
             printed.append(json.loads(run.output)["quality"]["overhead_share"])
     true = [ours - base for ours, base in zip(lost["triage"], lost["untraced"])]
-    print(f"\nA spinner on mitrace's CPU loses {spread(true, '.1%')} by its own clock")
-    print(f"  the report says {spread(printed, '.1%')}")
-    errors = [(said - it) / max(0.25 * it, 0.005) for said, it in zip(printed, true)]
-    judge("error of that, over a quarter or half a point", list(map(abs, errors)), 1)
+    print("\nA spinner on mitrace's CPU, by its own clock")
+    judge_printed("a spinner", printed, true)

@@ -45,3 +45,10 @@ def judge(name, values, limit, form=".2f"):
     doubt = ", too close to call" if low <= limit < high else ""
     shown = f"{spread(values, form)}, at most {limit:{form}}{doubt}"
     target(name, median(values), limit, shown)
+
+
+def judge_printed(name, printed, true):
+    """A printed cost, as a share, may be off by a quarter or by half a point."""
+    shown = f"{spread(printed, '.1%')}, truly {spread(true, '.1%')}"
+    error = abs(median(printed) - median(true))
+    target(f"the printed cost for {name}", error, max(median(true) / 4, 0.005), shown)

@@ -11,10 +11,11 @@ from mitrace.analysis.analyse import analyse
 from mitrace.cli import suggestions
 from mitrace.cli.main import COMMANDS, build_parser
 from mitrace.errors import UsageError
+from mitrace.model.capture import Usage
 from mitrace.model.report import Verdict
 from mitrace.render import render
 from mitrace.store.reader import open_capture
-from mitrace.units import SECOND
+from mitrace.units import MS, SECOND
 
 from tests.replays import replay
 from tests.replays.expected import INCIDENTS
@@ -174,13 +175,17 @@ def test_a_real_terminal_of_24_rows_keeps_the_symptom_in_sight():
 
 
 def test_the_notes_on_the_budget_are_whole_in_every_other_format():
-    capture = replay.runs_of("lock_held_during_a_call")[0]
-    notes = json.loads(replay.report(capture, "json"))["quality"]["notes"]
-    others = [replay.report(capture, name) for name in ("markdown", "html")]
+    process = made_up.process(faults=made_up.faults(anon=MS), usage=made_up.usage(SECOND))
+    process.view(Usage).standing_overhead_ns = 100 * MS
+    capture = made_up.capture(process)
+    capture.header.options["budget"] = 0.02
+    capture.intervals[0].paused_ns["faults"] = SECOND // 2
+    report = analyse(capture, in_full=True)
+    notes = report.quality["notes"]
 
     assert [note.startswith(ON_THE_BUDGET) for note in notes] == [True, True]
-    assert "\nOver budget · totals are estimates: " in printed("lock_held_during_a_call")
-    for output in (printed("lock_held_during_a_call", "--full"), *others):
+    assert "\nOver budget · totals are estimates: " in render(report, "text")
+    for output in (render(report, name) for name in ("full", "markdown", "html")):
         assert [note for note in notes if note not in in_a_line(output)] == []
 
 

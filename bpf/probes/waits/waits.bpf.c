@@ -192,6 +192,9 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
         return 0;
 
     u64 now_ns = bpf_ktime_get_ns();
+
+    if (!now->paused) /* the rest is what a pause saves, and is timed apart */
+        charge_run(leaving ?: arriving);
     if (arriving) {
         u64 woken_ns = end_wait(next, arriving, now_ns, now->paused);
 

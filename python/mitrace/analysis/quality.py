@@ -59,6 +59,11 @@ def budget_notes(target: Subject) -> BudgetNotes:
     return BudgetNotes(_sampling(target), _over_budget(target))
 
 
+def is_mostly_idle(cpu_ns: int, duration_ns: int) -> bool:
+    """Then a share of its CPU time would frighten without cause, and a report gives none."""
+    return 2 * cpu_ns < duration_ns
+
+
 def _cost_ns(target: Subject) -> int | None:
     """What the probes add to its CPU time, and what mitrace's own process takes away from it."""
     tallies, usage = map(target.of_probe, target.header.probes), target.usage
@@ -82,7 +87,7 @@ def _over_budget(target: Subject) -> list[str]:
     cost_ns = _cost_ns(target) or 0
     # A target with time to spare is not hurt by losing a large share of the little that it uses.
     allowed_of_ns = BURST_NS + max(usage.cpu_ns, target.duration_ns)
-    if not isinstance(budget, float) or not usage.cpu_ns:
+    if not isinstance(budget, float) or is_mostly_idle(usage.cpu_ns, target.duration_ns):
         return []
     if cost_ns <= OVER_BUDGET_FROM * budget * allowed_of_ns:
         return []

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cache
 
+from mitrace.analysis.quality import is_mostly_idle
 from mitrace.model.report import Report
 from mitrace.model.stacks import Stack, hot_paths, innermost, without_line
 from mitrace.model.tally import Json
@@ -18,7 +19,7 @@ from mitrace.render.panels.wordings import largest
 from mitrace.units import SECOND, about, duration, percent, plural, ratio
 
 BARS = "▁▂▃▄▅▆▇█"
-MOSTLY_IDLE_BELOW, LEAST_REQUESTS_PER_S = 0.5, 10
+LEAST_REQUESTS_PER_S = 10
 MIN_SPARK_WIDTH, SPARK_WIDTH = 4, 60
 
 
@@ -60,9 +61,8 @@ def footer(report: Report) -> str:
 
 
 def _cost(report: Report) -> str:
-    """A share of next to no CPU time would frighten without cause."""
     total, cost_ns = report.total, report.quality["overhead_ns"]
-    if total["cpu_ns"] >= MOSTLY_IDLE_BELOW * report.duration_ns:
+    if not is_mostly_idle(total["cpu_ns"], report.duration_ns):
         return about(report.quality["overhead_share"])
     requests = (total.get("requests") or {}).get("count") or 0
     # With fewer, most of the cost is not theirs.
