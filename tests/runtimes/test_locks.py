@@ -49,7 +49,7 @@ def test_the_time_on_a_runtimes_locks_is_the_programs_own_and_is_split_as_it_was
     capture = tmp_path / "queues.mitrace"
     with (
         start(build, "queues", "queue") as workload,
-        Trace("waits", "-p", workload.pid, "-o", capture) as trace,
+        Trace("waits", "-p", workload.pid, "--budget", "off", "-o", capture) as trace,
     ):
         truth = workload.go()
 
@@ -66,7 +66,7 @@ def test_the_time_on_a_runtimes_locks_is_the_programs_own_and_is_split_as_it_was
     assert heavy_ns / sum(stacks.values()) == pytest.approx(share, abs=0.05)
 
 
-@pytest.mark.parametrize("build", builds("python"))
+@pytest.mark.parametrize("build", builds("python", "java"))
 def test_long_waits_for_a_runtimes_lock_are_not_taken_for_idle_while_the_probe_is_paused(build):
     with (
         start(build, "queues", "queue") as workload,
@@ -74,7 +74,7 @@ def test_long_waits_for_a_runtimes_lock_are_not_taken_for_idle_while_the_probe_i
     ):
         truth = workload.go()
 
-    assert trace.report["quality"]["traced_share"]["waits"] < 0.6
+    assert trace.report["quality"]["traced_share"]["waits"] < 0.8
     parts_ns = trace.report["total"]["account"]["parts_ns"]
     assert parts_ns["lock"] == pytest.approx(sum(truth.values()), rel=0.15)
 

@@ -5,14 +5,8 @@
 #include "jobs.h"
 #include "sites.h"
 
-#define JOB_SITES 1024
-#define STACKS_AFTER_A_MISS 8
-
 /* Only the requests probe has a use for them. */
 const volatile bool follows_jobs;
-
-/* By the stack pointer: how many more sleeps there are looked at, even in a pause. */
-MAP(long_sites, ARRAY, u32, u32, JOB_SITES);
 
 static __always_inline bool waits_for_work(enum wait kind, const struct job *job)
 {
@@ -96,21 +90,6 @@ __noinline int note_sleep(u64 task_address, u64 new_ns, u64 length_ns, u32 has_e
     return 0;
 }
 
-static __always_inline u32 *looks_left_at(struct task_struct *task)
-{
-    u64 sp = BPF_CORE_READ(saved_regs(task), sp) % STACK_PAGE;
-
-    return bpf_map_lookup_elem(&long_sites, &(u32){(mixed(sp) >> 32) % JOB_SITES});
-}
-
-/* A pause must not leave a slow request without its code. */
-static __always_inline bool has_been_long_here(struct task_struct *task)
-{
-    u32 *left = follows_jobs ? looks_left_at(task) : NULL;
-
-    return left && *left && (*left)--;
-}
-
 /* The thread has a CPU again after a sleep, which has been counted unless it was passed over. */
 static __always_inline void resume_job(struct task_struct *task, struct thread *thread,
                                        u64 woken_ns, u64 now_ns)
@@ -130,9 +109,7 @@ static __always_inline void resume_job(struct task_struct *task, struct thread *
         work->job.brief_ns += slept_ns;
     } else if (slept_ns >= LONG_NS && !state->stack_id &&
                (work->job.owes_answer || state->kind == WAIT_UNKNOWN)) {
-        u32 *left = looks_left_at(task);
-        if (left)
-            *left = STACKS_AFTER_A_MISS;
+        note_missed_stack(task, state);
     }
 }
 

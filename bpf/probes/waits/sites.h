@@ -6,6 +6,7 @@
 
 #define EVEN_ODDS 16
 #define SITES 4096
+#define LOOKS_AFTER_A_MISS 8
 
 /* User space sets it, once it has seen a stack of that site. */
 enum site_sort {
@@ -41,9 +42,37 @@ static __always_inline enum site_sort sort_of_site(const struct waits_state *sta
     return sort ? *sort : SITE_OTHER;
 }
 
+/* By the stack pointer: how many more sleeps there are looked at, even in a pause. */
+MAP(looks_left, ARRAY, u32, u32, SITES);
+
+static __always_inline u32 *looks_left_at(struct task_struct *task)
+{
+    u64 sp = BPF_CORE_READ(saved_regs(task), sp) % STACK_PAGE;
+
+    return bpf_map_lookup_elem(&looks_left, &(u32){(mixed(sp) >> 32) % SITES});
+}
+
+/* A pause must not leave long waits without their code. */
+static __always_inline void note_missed_stack(struct task_struct *task, struct waits_state *state)
+{
+    u32 *left = looks_left_at(task);
+
+    state->has_missed_a_stack = true;
+    if (left)
+        *left = LOOKS_AFTER_A_MISS;
+}
+
+static __always_inline bool takes_a_look_here(struct task_struct *task)
+{
+    u32 *left = looks_left_at(task);
+
+    return left && *left && (*left)--;
+}
+
 /*
  * Only frames tell a runtime's lock from a wait for work, and none are taken in a pause. So a long
- * wait then borrows those of the latest one at the same site on the same futex.
+ * wait then borrows those of the latest one at the same site on the same futex. Often there is
+ * none: each of Java's threads has futexes of its own, and a JIT compiler moves the site.
  */
 struct lent_stack {
     u32 key;
@@ -69,11 +98,15 @@ static __always_inline void lend_stack(const struct thread *thread)
         *lent = (struct lent_stack){key, thread->of.waits.stack_id};
 }
 
-static __always_inline void borrow_stack(struct thread *thread)
+static __always_inline void borrow_stack(struct task_struct *task, struct thread *thread)
 {
+    struct waits_state *state = &thread->of.waits;
     u32 key;
     struct lent_stack *lent = lent_stack_of(thread, &key);
 
-    thread->of.waits.stack_id = lent && lent->key == key ? lent->stack_id : 0;
-    thread->of.waits.odds = EVEN_ODDS;
+    state->odds = EVEN_ODDS;
+    if (lent && lent->key == key)
+        state->stack_id = lent->stack_id;
+    else
+        note_missed_stack(task, state);
 }

@@ -73,6 +73,7 @@ struct waits_state {
     bool self_timed;
     bool has_hidden_path; /* see remote_mount_on_stack */
     bool was_handed_over;
+    bool has_missed_a_stack; /* ever; see sites.h */
 
     /* See handovers.h. */
     struct own_sleep own_sleep;

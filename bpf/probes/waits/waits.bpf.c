@@ -162,7 +162,7 @@ static __always_inline u64 end_wait(struct task_struct *task, struct thread *thr
         state->kind = classify_wait(task, thread, false);
         find_site(task, state);
         if (state->kind == WAIT_CONDITION)
-            borrow_stack(thread);
+            borrow_stack(task, thread);
     }
     if (state->kind == WAIT_NEEDS_PEEK && state->object == state->peeked_at)
         state->kind = on_object(state, state->peeked_kind, state->peeked_object);
@@ -177,6 +177,11 @@ static __always_inline u64 end_wait(struct task_struct *task, struct thread *thr
         divide_disk_wait((u64)untyped(task), woken_ns - state->since_ns);
     note_own_sleep(state, woken_ns);
     return woken_ns;
+}
+
+static __always_inline bool is_looked_at_in_a_pause(struct task_struct *task, struct thread *thread)
+{
+    return (follows_jobs || thread->of.waits.has_missed_a_stack) && takes_a_look_here(task);
 }
 
 SEC("tp_btf/sched_switch")
@@ -210,7 +215,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     }
     if (leaving)
         begin_wait(prev, leaving, now_ns);
-    if (now->paused && !(leaving && has_been_long_here(prev))) {
+    if (now->paused && !(leaving && is_looked_at_in_a_pause(prev, leaving))) {
         charge_run(leaving ?: arriving);
     } else if (leaving) {
         struct waits_state *state = &leaving->of.waits;
