@@ -189,8 +189,9 @@ def test_retransmits_on_what_an_mptcp_listener_accepts_are_counted():
         net.far.drop(1, of=20, match=f"tcp sport {PORT} {DATA}")
         reader.start()
         server.go()
-        reader.result()  # MPTCP may still hold data while its TCP connection has none
-        net.near.wait_until_quiet()
+        reader.result()
+        # MPTCP has a timer of its own, by which it can go on sending what has arrived already.
+        at_least = net.near.counter("TcpRetransSegs")
         trace.stop()
-        retransmits = net.near.counter("TcpRetransSegs")
-    assert trace.report["total"]["tcp"]["retransmits"] == retransmits > 0
+        at_most = net.near.counter("TcpRetransSegs")
+    assert 0 < at_least <= trace.report["total"]["tcp"]["retransmits"] <= at_most
