@@ -93,6 +93,14 @@ signal.pause()
 """
 
 
+ONLY_WAKING = """
+import time
+print("ready", flush=True)
+while True:
+    time.sleep(0.25)
+"""
+
+
 def python(program, *arguments):
     return Workload(Path(sys.executable), "-c", program, *arguments)
 
@@ -105,6 +113,9 @@ def watch_costs(target_process):
 def idle_watch():
     print("\nThe CPU time of `watch`, by what else the host holds and what its target does")
     with Workload("busy", 0) as sleeper:
+        with python(ONLY_WAKING) as idler:
+            share, _ = used(idler, lambda: None, seconds=6, settle_s=0)
+        print(f"  a Python that wakes as often, and does nothing: {share:.2%} of a core")
         for name, others, limit in (
             ("on a quiet host", nullcontext(), 0.005),
             ("beside 200,000 sockets", python(SOCKETS, 200_000), 0.01),
