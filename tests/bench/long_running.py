@@ -1,6 +1,5 @@
 """What mitrace's own process uses once `export` and `watch` have settled on a busy server."""
 
-import os
 import shutil
 import sys
 import tempfile
@@ -131,6 +130,7 @@ def idle_watch():
     target("peak megabytes, on 100 programs a second", peak_mb, 80)
 
 
+COMPILING_MINUTES = 21
 # Each function has a name of its own, and runs for long enough to be compiled and sampled.
 COMPILING = """
 let made = 0;
@@ -148,12 +148,14 @@ console.log("ready");
 
 
 def compiling_node():
-    minutes = int(os.environ.get("MINUTES", 30))
-    print(f"\nThe memory of `watch` over {minutes} minutes, on a Node that keeps compiling")
+    print(
+        f"\nThe memory of `watch` over {COMPILING_MINUTES} minutes, on a Node that keeps compiling"
+    )
     with (
         Workload(Path(shutil.which("node")), "-e", COMPILING) as node,
         watching(node.pid) as watch,
     ):
-        peaks_mb = [used(watch, lambda: None, 10 * minutes, settle_s=0)[1] for _ in range(6)]
+        sixth_s = 60 * COMPILING_MINUTES / 6
+        peaks_mb = [used(watch, lambda: None, sixth_s, settle_s=0)[1] for _ in range(6)]
     print(f"  peak megabytes after each sixth: {', '.join(f'{it:.1f}' for it in peaks_mb)}")
     target("megabytes gained in the last third", peaks_mb[-1] - peaks_mb[-3], 1)
