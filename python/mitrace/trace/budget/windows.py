@@ -109,7 +109,6 @@ class Windows:
 
     def start(self) -> None:
         """Also after `stand_down`."""
-        self._stopping.clear()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -138,6 +137,7 @@ class Windows:
     def stand_down(self) -> None:
         """Detaches the probe for a time in which nothing can look after it."""
         self.stop()
+        self._stopping.clear()
         if not self._paused.is_running:
             self._pause()
         if not self._detached.is_running:
