@@ -74,7 +74,9 @@ def test_long_waits_for_a_runtimes_lock_are_not_taken_for_idle_while_the_probe_i
     ):
         truth = workload.go()
 
-    assert trace.report["quality"]["traced_share"]["waits"] < 0.8
+    assert trace.report["quality"]["traced_share"]["waits"] < (
+        0.8 if build.startswith("java") else 0.6
+    )
     parts_ns = trace.report["total"]["account"]["parts_ns"]
     assert parts_ns["lock"] == pytest.approx(sum(truth.values()), rel=0.15)
 

@@ -79,7 +79,11 @@ def test_a_report_says_that_the_budget_was_exceeded_and_why(process, cause):
 
 @pytest.mark.parametrize(
     "process",
-    [busy(taken_ms=5, fault_overhead_ms=15), busy(standing_overhead_ms=40, cpu_ns=110 * MS)],
+    [
+        busy(taken_ms=5, fault_overhead_ms=15),
+        busy(taken_ms=1, cpu_ns=5 * MS),
+        busy(standing_overhead_ms=40, cpu_ns=110 * MS),
+    ],
 )
 def test_no_such_note_within_the_budget_or_for_a_target_that_hardly_runs(process):
     assert not notes_on_the_budget(process)

@@ -247,7 +247,7 @@ class Tasks:
         self.stacks.close()
 
     def _adopt_running(self) -> None:
-        """The kernel goes through the host's processes a hundred times as fast as /proc does."""
+        """The kernel finds them, which spares reading /proc for every process of the host."""
         if self.target.cgroup:
             self.adopt_cgroup()
         elif self.target.broad:
