@@ -2,17 +2,23 @@
 
 import pytest
 from mitrace.model.tally import Tally
+from mitrace.probes.requests.tally import Requests
 from mitrace.render import render
 from mitrace.units import MS, SECOND
 
-from tests.support import made_up
+from tests.support import made_up, served
 from tests.support import recorded_hosts as hosts
 
 NULL_NS = 1000
 CONTEXT = {"null_ns": NULL_NS, "null_low_ns": 900, "null_high_ns": 1200, "vdso_clock": True}
 
 
-def report(calls, host=None, cpu_ns=SECOND, overhead_ns=0, context=CONTEXT, switches=0):
+def report(calls, host=None, context=CONTEXT, **usage):
+    process = calling(calls, **usage)
+    return made_up.report(process, probes=["syscalls"], host=host, context={"syscalls": context})
+
+
+def calling(calls, cpu_ns=SECOND, overhead_ns=0, switches=0):
     """`calls` is {name: its counters for one second}."""
     tally = Tally()
     for name, counters in calls.items():
@@ -23,7 +29,7 @@ def report(calls, host=None, cpu_ns=SECOND, overhead_ns=0, context=CONTEXT, swit
     tally.counters["overhead_ns"] = overhead_ns
     process = made_up.process(syscalls=tally, usage=made_up.usage(cpu_ns))
     process.tallies["usage"].counters["switches"] = switches
-    return made_up.report(process, probes=["syscalls"], host=host, context={"syscalls": context})
+    return process
 
 
 def levels(found):
@@ -148,6 +154,18 @@ def test_with_cpu_to_spare_a_large_share_is_no_alarm_but_has_its_cure():
     found = report({"read": {"count": 20_000}}, cpu_ns=50 * MS, switches=5000)
     assert levels(found) == {"syscalls.overhead": "info"}
     assert found.verdicts[0].remedies[0].text == "Call read less often."
+
+
+@pytest.mark.parametrize(
+    ("per_s", "cpu_ms", "level"), [(0, 50, "warning"), (10, 50, "info"), (10, 700, "warning")]
+)
+def test_long_turns_on_a_cpu_make_it_an_alarm_only_where_no_requests_tell(per_s, cpu_ms, level):
+    process = calling({"write": {"count": 200 * cpu_ms}}, cpu_ns=cpu_ms * MS, switches=10)
+    if per_s:
+        requests = served.second((per_s, {served.CODE: 5, served.QUERY: 40}))
+        process.tallies[Requests.name] = requests.tallies[Requests.name]
+    found = made_up.report(process, probes=["syscalls", "requests"], context={"syscalls": CONTEXT})
+    assert levels(found)["syscalls.overhead"] == level
 
 
 def test_the_work_inside_calls_is_in_the_account_however_dear_tracing_seems():

@@ -84,6 +84,7 @@ class Share(NamedTuple):
 class Ceiling(NamedTuple):
     level: Level
     why: str = ""  # a sentence, for when it keeps a verdict from being an alarm
+    for_a_server: Level = "critical"  # lower, where timed requests take the place of a guess
 
 
 class Scale(NamedTuple):
@@ -160,14 +161,12 @@ def _unless_cpu_is_spare(subject: Subject) -> Ceiling:
     # A command's processes may take turns, and an old capture has no threads to go by.
     if subject.header.target["kind"] == "command" or not usage.by_thread:
         busy.append(ratio(wanted_ns, subject.lifetime_ns))
-    level = gravest(
-        "info",
-        BUSY.grade(max(busy)),
-        LONG_TURN_NS.grade(usage.cpu_ns / max(1, usage.switches)),
-        RUN_QUEUE.grade(subject, Share(usage.waiting_ns, wanted_ns, "")),
-    )
+    queueing = RUN_QUEUE.grade(subject, Share(usage.waiting_ns, wanted_ns, ""))
+    shortage = gravest("info", BUSY.grade(max(busy)), queueing)
+    level = gravest(shortage, LONG_TURN_NS.grade(usage.cpu_ns / max(1, usage.switches)))
     cpus = subject.cpu_ns / max(1, subject.lifetime_ns)
-    return Ceiling(level, f"That is no alarm: it uses {cpus:.2f} CPUs, and has time to spare.")
+    why = f"That is no alarm: it uses {cpus:.2f} CPUs, and has time to spare."
+    return Ceiling(level, why, for_a_server=shortage)
 
 
 # CPU time that could be saved is an alarm only where CPU time is the limit.

@@ -62,7 +62,11 @@ def is_waste(row: Row) -> bool:
 
 
 def _as_waste(finding: Finding, service: Service) -> Finding:
-    """With CPUs to spare it is still an alarm if it takes half of a request."""
+    """With CPUs to spare it is an alarm only if it takes half of a request."""
+    if (scale := finding.lead.cause.scale) and finding.level != "info":
+        ceiling = scale.ceiling(finding.subject)
+        if (level := mildest(finding.level, ceiling.for_a_server)) != finding.level:
+            finding = replace(finding, level=level, excuse=ceiling.why * (level == "info"))
     if finding.level != "info" or not finding.excuse:
         return finding
     every = service.divide(0)
