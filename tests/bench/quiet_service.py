@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 
 from tests.bench.overhead import redis_server
-from tests.bench.rounds import in_turns, judge, judge_printed, ratios, spread
+from tests.bench.rounds import allowed_error, in_turns, judge, judge_printed, ratios, spread
 from tests.bench.targets import target
 from tests.bench.tracers import attached, cpu_s, empty, mitrace
 from tests.support.cli import MITRACE
@@ -59,3 +59,6 @@ def printed_cost():
     true = [ours - base for ours, base in zip(lost["triage"], lost["untraced"])]
     print("\nA spinner on mitrace's CPU, by its own clock")
     judge_printed("a spinner", printed, true)
+    # Its clock is steady enough for each round to be judged alone.
+    errors = [abs(said - it) / allowed_error(it) for said, it in zip(printed, true)]
+    judge("a round's error in that, over what is allowed", errors, 1)

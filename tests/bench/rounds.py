@@ -47,8 +47,12 @@ def judge(name, values, limit, form=".2f"):
     target(name, median(values), limit, shown)
 
 
+def allowed_error(true_share):
+    """A printed cost may be off by a quarter or by half a point."""
+    return max(true_share / 4, 0.005)
+
+
 def judge_printed(name, printed, true):
-    """A printed cost, as a share, may be off by a quarter or by half a point."""
     shown = f"{spread(printed, '.1%')}, truly {spread(true, '.1%')}"
     error = abs(median(printed) - median(true))
-    target(f"the printed cost for {name}", error, max(median(true) / 4, 0.005), shown)
+    target(f"the printed cost for {name}", error, allowed_error(median(true)), shown)

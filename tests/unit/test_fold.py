@@ -4,7 +4,7 @@ from copy import deepcopy
 
 from mitrace.analysis import fold
 from mitrace.analysis.analyse import analyse
-from mitrace.model.capture import Capture, Ending
+from mitrace.model.capture import Capture, Ending, Usage
 from mitrace.model.stacks import OTHER_STACKS, Frame
 from mitrace.units import MS, SECOND
 
@@ -30,6 +30,27 @@ def test_many_short_workers_keep_their_totals_and_their_verdict():
     assert report.total["faults"]["count"] == 30_000
     assert report.others["faults"]["count"] == 29_000
     assert [(it.id, it.lost_ns) for it in report.verdicts] == [("faults.storm", 1500 * MS)]
+
+
+def test_light_processes_that_are_summed_keep_their_pools_and_drop_their_threads(monkeypatch):
+    monkeypatch.setattr(fold, "MAX_PROCESSES", 2)
+
+    def worker(pid):
+        process = made_up.process("worker", usage=made_up.usage(pid * MS))
+        usage = process.view(Usage)
+        usage.cost_ns = usage.by_pool["io"].cpu_ns = usage.by_thread[str(pid)].cpu_ns = pid * MS
+        return process
+
+    folded = fold.Fold()
+    folded.add(made_up.interval(0, {pid: worker(pid) for pid in range(1, 11)}))
+
+    kept = {key.pid: it.view(Usage) for key, it in folded.total.processes.items()}
+    assert {pid: [tid for tid, _ in it.by_thread.items()] for pid, it in kept.items()} == {
+        10: ["10"],
+        9: ["9"],
+        0: [],
+    }
+    assert kept[0].cpu_ns == kept[0].by_pool["io"].cpu_ns == sum(range(9)) * MS
 
 
 def test_100000_distinct_stacks_keep_their_weight_and_the_merge_is_reported():
