@@ -53,6 +53,21 @@ def test_light_processes_that_are_summed_keep_their_pools_and_drop_their_threads
     assert kept[0].cpu_ns == kept[0].by_pool["io"].cpu_ns == sum(range(9)) * MS
 
 
+def test_workers_with_time_to_spare_are_not_short_of_cpu_once_they_are_summed(monkeypatch):
+    monkeypatch.setattr(fold, "MAX_PROCESSES", 5)
+
+    def worker(pid):
+        faults = made_up.faults(anon=16 * MS)
+        process = made_up.process("worker", usage=made_up.usage(40 * MS), faults=faults)
+        usage = process.view(Usage)
+        usage.switches = 100
+        usage.by_thread[str(pid)].cpu_ns, usage.by_thread[str(pid)].wall_ns = 40 * MS, SECOND
+        return process
+
+    report = made_up.report({pid: worker(pid) for pid in range(1, 31)})
+    assert [(it.id, it.level) for it in report.verdicts] == [("faults.storm", "info")]
+
+
 def test_100000_distinct_stacks_keep_their_weight_and_the_merge_is_reported():
     def second(number):
         faults = made_up.faults(anon=SECOND)

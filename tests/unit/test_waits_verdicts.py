@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 
 import pytest
+from mitrace.analysis import fold
 from mitrace.analysis.analyse import analyse
 from mitrace.model.capture import Usage
 from mitrace.model.stacks import Frame
@@ -156,6 +157,18 @@ def test_turns_at_accept_are_told_from_a_contended_mutex_beside_an_acceptor():
     contended = [("app", {"idle": 1000}), *[("app", {"mutex": 750})] * 4]
     assert judged(crowd(*in_turns, holder=101)) == [("unclear", "info")]
     assert judged(crowd(*contended, holder=101)) == [("waits.lock", "critical")]
+
+
+def test_turns_at_accept_are_still_told_apart_in_a_sum_of_light_processes(monkeypatch):
+    monkeypatch.setattr(fold, "MAX_PROCESSES", 0)
+
+    def alarms(*threads):
+        found = judged({pid: crowd(*threads, holder=101) for pid in range(100, 130)})
+        return [it for it in found if it[1] != "info"]
+
+    assert alarms(*[("app", {"mutex": 650, "idle": 250})] * 4) == []
+    contended = [("acceptor", {"idle": 1000}), *[("app", {"mutex": 750})] * 4]
+    assert alarms(*contended) == [("waits.lock", "critical")]
 
 
 def test_a_thread_that_waits_for_itself_is_stuck_but_in_no_cycle():

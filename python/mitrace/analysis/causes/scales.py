@@ -159,7 +159,8 @@ def _unless_cpu_is_spare(subject: Subject) -> Ceiling:
     threads = [usage, *(it for _, it in usage.by_thread.items() if it.wall_ns >= sustained_ns)]
     busy = [ratio(it.cpu_ns + it.waiting_ns, it.wall_ns) for it in threads]
     # A command's processes may take turns, and an old capture has no threads to go by.
-    if subject.header.target["kind"] == "command" or not usage.by_thread:
+    # Nor has a sum of light processes, but those run side by side.
+    if subject.header.target["kind"] == "command" or (subject.pids and not usage.by_thread):
         busy.append(ratio(wanted_ns, subject.lifetime_ns))
     queueing = RUN_QUEUE.grade(subject, Share(usage.waiting_ns, wanted_ns, ""))
     shortage = gravest("info", BUSY.grade(max(busy)), queueing)

@@ -193,22 +193,39 @@ def _taken_in_turns(subject: Subject) -> set[str]:
         process = subject.part([key])
         for name, waited in process.view(Waits).on["mutex"].items():
             holder = str(waited.holder and waited.holder["tid"])
-            fits = _holders_idle(process, holder, waited.cost_ns, changed_hands=waited.count > 0)
+            fits = (
+                _holders_idle(process, holder, waited.cost_ns, changed_hands=waited.count > 0)
+                if key.pid
+                else _pools_idle(process)
+            )
             explained[name] = fits and explained.get(name, True)
     return {name for name, fits in explained.items() if fits}
 
 
 def _holders_idle(process: Subject, holder: str, queued_ns: int, *, changed_hands: bool) -> bool:
-    def idle_ns(asleep: Asleep) -> int:
-        return asleep.time_ns["idle"] + asleep.time_ns["event_loop"]
-
     waits = process.view(Waits)
     threads = dict(waits.by_thread.items())
     held_ns = sum(
-        idle_ns(it) for tid, it in threads.items() if it.time_ns["mutex"] or tid == holder
+        _idle_ns(it) for tid, it in threads.items() if it.time_ns["mutex"] or tid == holder
     )
     # Only the busiest threads are listed, and a holder that has never woken is not among them.
     if threads and holder.isdecimal() and holder not in threads and not changed_hands:
-        held_ns += idle_ns(waits) - sum(map(idle_ns, threads.values()))
-    others = process.usage.wall_ns / max(1, process.lifetime_ns) - 1
-    return NEARLY * held_ns <= process.lifetime_ns and NEARLY * queued_ns <= others * held_ns
+        held_ns += _idle_ns(waits) - sum(map(_idle_ns, threads.values()))
+    return _explains(held_ns, queued_ns, process.usage.wall_ns, process.lifetime_ns)
+
+
+def _pools_idle(group: Subject) -> bool:
+    """A sum of light processes has no threads to go by, and holds the lifetimes of them all."""
+    waits, usage = group.view(Waits), group.usage
+    held_ns = sum(_idle_ns(it) for _, it in waits.by_pool.items() if it.time_ns["mutex"])
+    return _explains(held_ns, waits.time_ns["mutex"], usage.wall_ns, usage.lifetime_ns)
+
+
+def _idle_ns(asleep: Asleep) -> int:
+    return asleep.time_ns["idle"] + asleep.time_ns["event_loop"]
+
+
+def _explains(held_ns: int, queued_ns: int, thread_ns: int, lifetime_ns: int) -> bool:
+    """One thread at a time holds it, and the others queue only meanwhile."""
+    others = thread_ns / max(1, lifetime_ns) - 1
+    return NEARLY * held_ns <= lifetime_ns and NEARLY * queued_ns <= others * held_ns
