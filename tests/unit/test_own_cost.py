@@ -89,6 +89,14 @@ def test_no_such_note_within_the_budget_or_for_a_target_that_hardly_runs(process
     assert not notes_on_the_budget(process)
 
 
+def test_a_target_that_runs_little_because_it_has_to_queue_is_not_taken_for_idle():
+    starved = busy(taken_ms=100, cpu_ns=450 * MS)
+    starved.view(Usage).waiting_ns = 550 * MS
+    (note,) = notes_on_the_budget(starved)
+    assert "about 22%" in note
+    assert footer(made_up.report(starved)).endswith("cost about 22%")
+
+
 def test_the_note_the_json_and_the_last_line_give_one_cost():
     capture = made_up.capture(busy(taken_ms=28, standing_overhead_ms=1, fault_overhead_ms=1))
     capture.header.options["budget"] = 0.02

@@ -59,9 +59,9 @@ def budget_notes(target: Subject) -> BudgetNotes:
     return BudgetNotes(_sampling(target), _over_budget(target))
 
 
-def is_mostly_idle(cpu_ns: int, duration_ns: int) -> bool:
+def is_mostly_idle(cpu_ns: int, waiting_ns: int, duration_ns: int) -> bool:
     """Then a share of its CPU time would frighten without cause, and a report gives none."""
-    return 2 * cpu_ns < duration_ns
+    return 2 * (cpu_ns + waiting_ns) < duration_ns
 
 
 def _cost_ns(target: Subject) -> int | None:
@@ -87,9 +87,9 @@ def _over_budget(target: Subject) -> list[str]:
     cost_ns = _cost_ns(target) or 0
     # A target with time to spare is not hurt by losing a large share of the little that it uses.
     allowed_of_ns = BURST_NS + max(usage.cpu_ns, target.duration_ns)
-    if not isinstance(budget, float) or is_mostly_idle(usage.cpu_ns, target.duration_ns):
+    if is_mostly_idle(usage.cpu_ns, usage.waiting_ns, target.duration_ns):
         return []
-    if cost_ns <= OVER_BUDGET_FROM * budget * allowed_of_ns:
+    if not isinstance(budget, float) or cost_ns <= OVER_BUDGET_FROM * budget * allowed_of_ns:
         return []
     cause = (
         "mitrace itself had to compete with it for a CPU"

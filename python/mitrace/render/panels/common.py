@@ -62,7 +62,7 @@ def footer(report: Report) -> str:
 
 def _cost(report: Report) -> str:
     total, cost_ns = report.total, report.quality["overhead_ns"]
-    if not is_mostly_idle(total["cpu_ns"], report.duration_ns):
+    if not is_mostly_idle(total["cpu_ns"], total["waiting_ns"] or 0, report.duration_ns):
         return about(report.quality["overhead_share"])
     requests = (total.get("requests") or {}).get("count") or 0
     # With fewer, most of the cost is not theirs.
