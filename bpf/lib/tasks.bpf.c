@@ -103,6 +103,9 @@ static __noinline void add_process(struct task_struct *task, u32 pid)
     if (!bpf_map_lookup_elem(&processes, &pid) &&
         bpf_map_update_elem(&processes, &pid, &id, BPF_ANY))
         count_drop(DROP_THREADS);
+    /* On another CPU it may have run its exit hook since we chose it. */
+    if (!BPF_CORE_READ(task, signal, live.counter))
+        bpf_map_delete_elem(&processes, &pid);
 }
 
 static __always_inline void read_usage(struct task_struct *task, const struct thread *thread,
