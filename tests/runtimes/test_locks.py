@@ -79,6 +79,9 @@ def test_long_waits_for_a_runtimes_lock_are_not_taken_for_idle_while_the_probe_i
     )
     parts_ns = trace.report["total"]["account"]["parts_ns"]
     assert parts_ns["lock"] == pytest.approx(sum(truth.values()), rel=0.15)
+    first = trace.report["verdicts"][0]
+    assert first["id"] == "waits.lock"
+    assert first["cause"]["function"].endswith("heavy")
 
 
 @pytest.mark.parametrize("build", builds("python", "ruby", "java"))
