@@ -15,6 +15,7 @@ import pytest
 from mitrace.host.files import read_text
 
 from tests.support.cli import Trace, verdict, verdicts
+from tests.support.jobs import as_a_shells_job, suspend
 from tests.support.refusal import altered
 from tests.support.waiting import wait_until
 from tests.support.workload import ON_ONE_CPU, Workload, traced, workload_path
@@ -157,18 +158,13 @@ def test_a_storm_of_switches_goes_over_a_small_budget_and_the_report_says_so():
 
 @pytest.mark.host_only
 def test_ctrl_z_detaches_what_the_budget_can_no_longer_look_after():
-    def as_a_shells_job():
-        os.setpgrp()
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-
     with (
         Workload("fault_kinds", "anon", 4, 1) as target,
         Trace("faults", "-p", target.pid, "--budget", "50%", preexec_fn=as_a_shells_job) as trace,
     ):
         pid = trace.process.pid
         assert has_fault_events(pid)
-        os.kill(pid, signal.SIGTSTP)
-        assert os.WIFSTOPPED(os.waitpid(pid, os.WUNTRACED)[1])
+        suspend(pid)
         assert not has_fault_events(pid)
         os.kill(pid, signal.SIGCONT)
         wait_until(lambda: has_fault_events(pid))
@@ -177,6 +173,19 @@ def test_ctrl_z_detaches_what_the_budget_can_no_longer_look_after():
 
     assert trace.report["total"]["faults"]["count"] == pytest.approx(truth["faults"], rel=0.05)
     assert trace.report["quality"]["traced_share"]["faults"] < 1
+
+
+@pytest.mark.host_only
+def test_a_probe_that_cannot_pause_for_ctrl_z_does_not_cost_the_report():
+    refusing = altered("import os; registry.tracer('faults').pause = lambda _: os.close(-1)")
+    options = {"prefix": refusing, "preexec_fn": as_a_shells_job}
+    with (
+        Workload("busy", 0) as target,
+        Trace("faults", "-p", target.pid, "--budget", "50%", **options) as trace,
+    ):
+        suspend(trace.process.pid)
+        trace.process.send_signal(signal.SIGCONT)
+    assert "The faults probe stopped early." in trace.report["quality"]["notes"]
 
 
 @pytest.mark.host_only

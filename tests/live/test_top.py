@@ -2,13 +2,17 @@
 
 import json
 import re
+import select
 import signal
 import subprocess
+import time
 
 import pytest
+from mitrace.cli.screen import BORROW
 
 from tests.support.askers import answering
-from tests.support.cli import MITRACE, mitrace, verdicts
+from tests.support.cli import MITRACE, PATIENCE_S, mitrace, verdicts
+from tests.support.jobs import as_a_shells_job, suspend
 from tests.support.terminal import ENTER, TAB, Terminal
 from tests.support.workload import Workload
 
@@ -104,6 +108,8 @@ def test_the_last_minutes_of_a_target_that_exits_can_still_be_saved(tmp_path):
         top.wait_for("VERDICT")
         it.finish()
         top.wait_for("The target has exited")
+        top.process.send_signal(signal.SIGCONT)  # after which it must draw anew
+        top.wait_for(lambda: top.output.count(BORROW.encode()) == 2)
         top.press("s", until="Saved")
         top.finish("q")
 
@@ -121,3 +127,16 @@ def test_piped_it_prints_plain_frames_until_the_reader_has_had_enough():
     assert re.fullmatch(
         rf"(mitrace top · .* UTC\n NAME .*\n busy +{it.pid} .* ok\n\n){{2}}", frames
     )
+
+
+def test_ctrl_z_stops_it_while_its_reader_does_not_read():
+    with Workload("busy", 0) as it:
+        argv = [MITRACE, "top", str(it.pid), "--probe", "cpu", "-i", "0.1"]
+        popen = {"stdout": subprocess.PIPE, "pipesize": 4096, "preexec_fn": as_a_shells_job}
+        with subprocess.Popen(argv, **popen) as top:
+            try:
+                select.select([top.stdout], [], [], PATIENCE_S)
+                time.sleep(0.5)  # for its next frame, which finds the pipe's one page in use
+                suspend(top.pid)
+            finally:
+                top.kill()

@@ -59,7 +59,7 @@ class Session:
             signals = [it for it in STOP_SIGNALS if it != signal.SIGHUP or not under_nohup]
             for number in signals:
                 undo.callback(signal.signal, number, signal.signal(number, self.stop))
-            self._suspension = undo.enter_context(Suspension())
+            self._suspension = undo.enter_context(Suspension(self.suspended, self._is_busy))
             log.info("attaching to %s %s: %s", self.target.kind, self.target.name, self.options)
             header = self._header()
             undo.callback(self._backend.close)
@@ -101,6 +101,10 @@ class Session:
         """As they are now, and as the target sees them."""
         running = self.target.roots or ([] if self.target.kind == "all" else self.target.running())
         return host_facts(running[0].pid if running else None)
+
+    def _is_busy(self) -> bool:
+        """Until the first interval is taken, probes and programs may still be starting."""
+        return not self._taken_until_ns or self._using_backend.locked()
 
     def _attach(self, header: Header) -> None:
         try:
@@ -188,7 +192,7 @@ class Session:
     def _wait_until(self, end_ns: int) -> str | None:
         """Returns the reason to end the trace, if one came up."""
         while True:
-            self._suspension.carry_out(self.suspended)
+            self._suspension.carry_out()
             with self._using_backend:
                 if self._reason:
                     return self._reason

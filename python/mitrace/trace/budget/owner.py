@@ -77,12 +77,14 @@ class Budget:
 
     @contextmanager
     def standing_down(self) -> Iterator[None]:
-        working = [it for it in self._windows.values() if not it.failed]
-        for windows in working:
+        for windows in self._working():
             windows.stand_down()
         yield
-        for windows in working:
+        for windows in self._working():
             windows.start()
+
+    def _working(self) -> list[Windows]:
+        return [it for it in self._windows.values() if not it.failed]
 
     def stop(self) -> None:
         for windows in self._windows.values():

@@ -138,10 +138,13 @@ class Windows:
         """Detaches the probe for a time in which nothing can look after it."""
         self.stop()
         self._stopping.clear()
-        if not self._paused.is_running:
-            self._pause()
-        if not self._detached.is_running:
-            self._detach()
+        try:
+            if not self._paused.is_running:
+                self._pause()
+            if not self._detached.is_running:
+                self._detach()
+        except OSError:  # Even pausing may have to attach a program.
+            self.failed = True
 
     @property
     def _earning(self) -> float:
