@@ -21,6 +21,7 @@ OPENED_AT_ONCE = 32
 LEAST_THREADS = 3  # that any Go program has
 PATHS_PER_INTERVAL = 8
 STACKS_OF_HOLDERS = 3
+MOST_SCALING = 2  # a few samples say little of a long time
 RUNNABLE = "runnable"
 
 CALLING = re.compile(r"net/http\.\(\*persistConn\)\.roundTrip|net\.\(\*netFD\)\.connect")
@@ -45,6 +46,7 @@ class Goroutines:
         self._tried: set[int] = set()
         self._seen: set[ProcessKey] = set()
         self._alive: dict[ProcessKey, tuple[int, Counter[Place]]] = {}
+        self._unsampled_ns: dict[ProcessKey, int] = {}
 
     def begin(self, pids: list[int]) -> None:
         self._tried = set(pids[:OPENED_AT_ONCE])
@@ -59,6 +61,11 @@ class Goroutines:
     def look_at(self, interval: Interval) -> None:
         """Once it has the processes' own usage."""
         keys = self._keys = {key.pid: key for key in sorted(interval.processes)}
+        self._unsampled_ns = {
+            key: self._unsampled_ns.get(key, 0) + interval.view(key, Usage).lifetime_ns
+            for pid, key in keys.items()
+            if pid in self._tried
+        }
         self._watch_new(interval)
         interval.notes += sorted({*self._drain.unreadable.values()})
         self._clues.goroutine_waits = [
@@ -78,9 +85,11 @@ class Goroutines:
         before, self._alive = self._alive, {}
         for pid in drain.processes.keys() & keys.keys():
             key, waits = keys[pid], interval.view(keys[pid], Waits)
-            peers = Counter({name: it.cost_ns for name, it in waits.peers.items()})
-            self._add_waits(key, waits, samples[pid], max(peers, key=peers.__getitem__, default=""))
-            if drain.processes[pid].sampled_ns:
+            if sampled_ns := drain.processes[pid].sampled_ns:
+                peers = Counter({name: it.cost_ns for name, it in waits.peers.items()})
+                peer = max(peers, key=peers.__getitem__, default="")
+                lived_ns = self._unsampled_ns.pop(key, 0) or sampled_ns
+                self._add_waits(key, waits, _scaled(samples[pid], lived_ns / sampled_ns), peer)
                 self._alive[key] = _census(drain.processes[pid], samples[pid])
                 _add_growth(waits, before.get(key), self._alive[key])
 
@@ -124,6 +133,12 @@ class Goroutines:
         for (kind, name), stacks in queues.items():
             waiter = max(stacks, key=stacks.__getitem__)
             _add_holders(waits.of_goroutines[kind][name], list(_holders(name, waiter, others)))
+
+
+def _scaled(samples: list[Sample], factor: float) -> list[Sample]:
+    """They must also stand for the time before the first of them, and after the last."""
+    factor = min(factor, MOST_SCALING)
+    return [it._replace(weight_ns=round(it.weight_ns * factor)) for it in samples]
 
 
 def _named(seen: Sample | Wait) -> NamedWait | None:
