@@ -24,7 +24,7 @@ def test_stacks_run_from_main_into_the_kernel():
 
 @host_only
 def test_a_known_split_is_found_within_three_points():
-    trace, truth = traced("cpu", "profile", "split", 6000)
+    trace, truth = traced("cpu", "profile", "split", 9000)
     validate(trace.report)
     found = {it["function"]: it["total_ns"] for it in trace.report["total"]["cpu"]["top"]}
     share = truth["heavy_ns"] / (truth["heavy_ns"] + truth["light_ns"])
@@ -101,7 +101,7 @@ def test_a_quota_is_told_from_a_neighbour_and_its_advice_works():
 
 @host_only
 def test_time_in_seccomp_filters_is_entry_cost_and_is_named():
-    free, filtered = (traced("cpu", "profile", "seccomp", 700, n) for n in (0, 8))
+    free, filtered = (traced("cpu", "profile", "seccomp", 1800, n) for n in (0, 8))
     true_share = 1 - filtered[1]["calls"] / free[1]["calls"]
     total = filtered[0].report["total"]
     share = total["account"]["parts_ns"]["entry_exit"] / total["cpu_ns"]

@@ -21,7 +21,7 @@ from tests.support.stacks import (
 )
 from tests.support.workload import IS_X86, ON_ONE_CPU, Workload, on_x86, traced, workload_path
 
-SPLIT_MS = 2500
+SPLIT_MS = 4000
 CROWDINGS = 12
 RETUNE_S = 0.75  # the sampler keeps a period for this long
 LINKER = ("_dl_runtime_resolve", "ld-linux")  # with its debug file, and without

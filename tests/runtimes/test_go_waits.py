@@ -31,7 +31,7 @@ def waits_of(program, scene, seconds, *options):
 
 def test_locks_and_pools_have_their_time_their_code_and_their_verdicts(program, tmp_path):
     capture = tmp_path / "every.mitrace"
-    report, truth = waits_of(program, "every", 4, "-o", capture)
+    report, truth = waits_of(program, "every", 7, "-o", capture)
     stacks = folded(mitrace("report", capture, "--format", "folded").stdout)
 
     for function, cause in {"main.forMutex": "lock", "main.forPool": "pool"}.items():

@@ -33,7 +33,7 @@ public class Queues {
         ((ThreadPoolExecutor) pool).prestartAllCoreThreads();
         System.out.println("ready");
         System.in.read();
-        long stopNs = System.nanoTime() + 2_500_000_000L;
+        long stopNs = System.nanoTime() + 6_000_000_000L;
         for (int at = 0; at < 6; at++) {
             boolean isHeavy = at < 4;
             pool.submit(() -> {
