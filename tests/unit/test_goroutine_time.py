@@ -1,4 +1,4 @@
-"""Samples of goroutines stand for the whole trace, though the first comes late and the last early."""
+"""Samples of goroutines stand for the whole trace, though none falls on its start or end."""
 
 from types import SimpleNamespace
 
