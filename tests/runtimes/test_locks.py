@@ -19,6 +19,9 @@ def waits_of(build, program, mode, seconds):
 @pytest.mark.parametrize("build", builds("python"))
 def test_threads_queue_for_the_gil(build):
     report = waits_of(build, "threads", "busy", 1)
+    if build.endswith("t"):  # free-threaded, so it has none
+        assert "waits.lock" not in verdicts(report)
+        return
     found = verdict(report, "waits.lock")
     assert "global interpreter lock" in found["summary"]
     assert "add_up" in " ".join(found["evidence"])
