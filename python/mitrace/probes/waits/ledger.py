@@ -191,19 +191,16 @@ def _taken_in_turns(subject: Subject) -> set[str]:
     explained: dict[str, bool] = {}
     for key in subject.keys:
         process = subject.part([key])
+        sum_fits = not key.pid and _pools_idle(process)
         for name, waited in process.view(Waits).on["mutex"].items():
-            holder = str(waited.holder and waited.holder["tid"])
-            fits = (
-                _holders_idle(process, holder, waited.cost_ns, changed_hands=waited.count > 0)
-                if key.pid
-                else _pools_idle(process)
-            )
+            fits = _holders_idle(process, waited) if key.pid else sum_fits
             explained[name] = fits and explained.get(name, True)
     return {name for name, fits in explained.items() if fits}
 
 
-def _holders_idle(process: Subject, holder: str, queued_ns: int, *, changed_hands: bool) -> bool:
-    waits = process.view(Waits)
+def _holders_idle(process: Subject, mutex: Waited) -> bool:
+    waits, holder = process.view(Waits), str(mutex.holder and mutex.holder["tid"])
+    changed_hands = mutex.count > 0
     threads = dict(waits.by_thread.items())
     held_ns = sum(
         _idle_ns(it) for tid, it in threads.items() if it.time_ns["mutex"] or tid == holder
@@ -211,7 +208,7 @@ def _holders_idle(process: Subject, holder: str, queued_ns: int, *, changed_hand
     # Only the busiest threads are listed, and a holder that has never woken is not among them.
     if threads and holder.isdecimal() and holder not in threads and not changed_hands:
         held_ns += _idle_ns(waits) - sum(map(_idle_ns, threads.values()))
-    return _explains(held_ns, queued_ns, process.usage.wall_ns, process.lifetime_ns)
+    return _explains(held_ns, mutex.cost_ns, process.usage.wall_ns, process.lifetime_ns)
 
 
 def _pools_idle(group: Subject) -> bool:
