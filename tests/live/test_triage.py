@@ -47,7 +47,7 @@ def test_wall_time_is_split_as_the_scheduler_and_the_workloads_clock_split_it():
     slept_ns = trace.report["duration_ns"] - ran_ns - waited_ns
     in_kernel_ns = computed["faults"] + computed["syscalls"]  # it touches a little memory
     assert computed["other_cpu"] + in_kernel_ns == pytest.approx(ran_ns, rel=0.02)
-    assert in_kernel_ns < 0.15 * ran_ns
+    assert in_kernel_ns < 0.08 * ran_ns
     assert computed["waiting"] == pytest.approx(waited_ns, rel=0.02)
     assert computed["unexplained"] == pytest.approx(slept_ns, abs=100e6)
     assert stalled["faults"] == pytest.approx(stalled_ns, rel=0.1)
